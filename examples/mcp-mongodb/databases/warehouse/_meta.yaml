@@ -1,0 +1,3 @@
+mcp:
+  enabled: true
+  description: Stock, customer orders and suppliers of a hardware wholesaler with sites in Leeds, Lyon and Rotterdam.

@@ -1,0 +1,13 @@
+mcp:
+  enabled: true
+  description: The companies that supply the inventory, with their country and lead time in days.
+  # Agents only read suppliers, whatever their permissions allow over HTTP.
+  actions: [query, get, size]
+  examples:
+    - description: Suppliers that deliver within a week
+      action: query
+      args:
+        filter: { lead_time_days: { $lte: 7 } }
+
+rels:
+  - { rel: items, type: ONE_TO_MANY, role: INVERSE, target-coll: inventory, ref-field: supplier_id }

@@ -1,0 +1,2 @@
+roles: [analyst]
+predicate: path-prefix('/warehouse') and method(GET)

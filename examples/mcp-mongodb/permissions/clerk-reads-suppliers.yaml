@@ -1,0 +1,2 @@
+roles: [clerk]
+predicate: path-prefix('/warehouse/suppliers') and method(GET)

@@ -1,0 +1,2 @@
+roles: [clerk]
+predicate: path('/warehouse') and method(GET)
