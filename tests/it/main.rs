@@ -1,0 +1,3 @@
+//! Integration tests. Each one runs the real binary against a mongod of its own.
+
+mod support;
