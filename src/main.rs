@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `docent` command.
+
+fn main() -> std::process::ExitCode {
+    docent::run_cli()
+}

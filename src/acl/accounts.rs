@@ -1,0 +1,104 @@
+//! Keeps every role but root from raising anybody's rights.
+
+use bson::{Bson, doc};
+use http::Method;
+
+use super::Gate;
+use super::writes::values_for;
+use crate::api::{Route, Target};
+use crate::document::{Update, all_of, any_leaf, path};
+use crate::error::{Error, Result};
+use crate::operation::{Mutation, Write, WriteMode};
+
+impl Gate<'_> {
+    /// Only root may write the ACL, or manage the users, ACL and apps collections.
+    pub(super) fn guard_control(&self, method: &Method, route: &Route) -> Result<()> {
+        let settings = self.settings;
+        let guarded = match &route.target {
+            Target::Collection(ns, _) => {
+                *ns == settings.auth.acl || (settings.is_control(ns) && route.manages(method))
+            }
+            Target::Database(db, _) => {
+                method == Method::DELETE
+                    && [&settings.auth.users, &settings.auth.acl, &settings.graphql.apps]
+                        .iter()
+                        .any(|ns| ns.db == *db)
+            }
+            _ => false,
+        };
+        if guarded && !self.is_root() { Err(self.only_root("change this")) } else { Ok(()) }
+    }
+
+    /// Checks what the caller sent to the users collection. What `merge` sets is root's own wish, and is allowed.
+    pub(super) fn guard_accounts(&self, write: &mut Write, merge: &Update) -> Result<()> {
+        if self.is_root() || write.ns != self.settings.auth.users {
+            return Ok(());
+        }
+        let mut decisive: Vec<&str> =
+            self.snapshot.acl.user_fields().filter(|field| !["", "_id", "sub"].contains(field)).collect();
+        decisive.push("roles");
+        decisive.retain(|field| !merge.edits.iter().any(|edit| path::is_within(field, &edit.path)));
+        let refuse = |field: &str| self.only_root(&format!("set `{field}`, since permissions depend on it"));
+
+        let limits = vec![
+            std::mem::take(&mut write.bounds.filter),
+            doc! { "roles": { "$ne": &self.settings.auth.root_role } },
+        ];
+        match &mut write.mutation {
+            Mutation::Delete(_) | Mutation::DeleteMany => {}
+            inserts if inserts.only_inserts() => {
+                for document in inserts.documents_mut() {
+                    let is_set = |field: &&&str| {
+                        path::get(document, field).is_some_and(|value| *value != Bson::Array(Vec::new()))
+                    };
+                    decisive.iter().find(is_set).map_or(Ok(()), |field| Err(refuse(field)))?;
+                }
+            }
+            // An upsert would also copy the fields of `writeFilter`, and a replacement drops whatever it leaves out.
+            Mutation::Store(..)
+            | Mutation::StoreMany(..)
+            | Mutation::Update(_, _, WriteMode::Insert | WriteMode::Upsert) => {
+                return Err(self
+                    .only_root("replace or upsert a user")
+                    .with_hint("Use POST to add one, and PATCH to change one."));
+            }
+            updates => {
+                let update =
+                    updates.update_mut().ok_or_else(|| self.only_root("use an update pipeline on a user"))?;
+                decisive
+                    .iter()
+                    .find(|field| update.touches(field))
+                    .map_or(Ok(()), |field| Err(refuse(field)))?;
+                // Whoever sets a password can sign in with that account's rights.
+                if update.touches("password") {
+                    let own = Bson::from(self.principal.name());
+                    if updates.id() != Some(&own) || self.principal.is_anonymous() {
+                        return Err(self.only_root("set another user's password"));
+                    }
+                    // A key can be confined, or revoked; the password that it set could be neither.
+                    if self.principal.key_id().is_some() {
+                        return Err(Error::forbidden("An API key cannot set its user's password"));
+                    }
+                }
+            }
+        }
+        write.bounds.filter = all_of(limits);
+        Ok(())
+    }
+
+    /// Not even `mergeRequest` lets another role make a root account.
+    pub(super) fn guard_root_role(&self, write: &mut Write) -> Result<()> {
+        if self.is_root() || write.ns != self.settings.auth.users {
+            return Ok(());
+        }
+        let root = Bson::from(&self.settings.auth.root_role);
+        let grants_root = values_for(&mut write.mutation, "roles")
+            .iter()
+            .any(|roles| any_leaf(roles, &mut |role| *role == root));
+        if grants_root { Err(self.only_root("grant that role")) } else { Ok(()) }
+    }
+
+    fn only_root(&self, deed: &str) -> Error {
+        Error::forbidden(format!("Only the role `{}` may {deed}", self.settings.auth.root_role))
+    }
+}

@@ -1,0 +1,189 @@
+//! Authorises pipelines: binds their variables, polices their stages and puts the caller's scope in front.
+
+use bson::{Bson, Document, doc};
+
+use super::permission::resolve;
+use super::variable::{Known, Variable};
+use super::{Authorized, Gate, Grant, Scope, Source};
+use crate::document::{all_of, any_leaf, find_key, only_field, path, single};
+use crate::error::{Error, Result};
+use crate::namespace::{Namespace, SCHEMAS};
+use crate::operation::{Aggregate, BoundPipeline, Invocation, Lookup, Stages};
+use crate::pipeline::{Foreign, check_ad_hoc};
+
+impl Grant<'_> {
+    pub fn aggregate(&self, aggregate: Aggregate) -> Result<Authorized<BoundPipeline>> {
+        let Aggregate { ns, stages, cursor, concerns } = aggregate;
+        let scope = self.read_scope(&ns)?;
+        let (stages, allow_disk_use) = match stages {
+            Stages::Stored(invocation) => (self.bind(&invocation)?, invocation.pipeline.allow_disk_use),
+            Stages::AdHoc(stages) => check_ad_hoc(&stages).map(|()| (stages, false))?,
+        };
+        let restricted = self.permission.is_some_and(|permission| {
+            !permission.rules.read_filter.is_empty() || permission.rules.projection.is_some()
+        });
+        let writes = self.gate.police(&ns, &stages, restricted)?;
+        let stages = confine(stages, &scope)?;
+        Ok(Authorized {
+            operation: BoundPipeline { ns, stages, allow_disk_use, writes, cursor, concerns },
+            scope,
+        })
+    }
+
+    /// The stored stages, with the caller's variables and the server's `@` ones in place.
+    pub(super) fn bind(&self, invocation: &Invocation) -> Result<Vec<Document>> {
+        let Invocation { pipeline, page, .. } = invocation;
+        pipeline.template.bind(&|name: &str| match name {
+            "@page" => Some(i64::from(page.number).into()),
+            "@pagesize" | "@limit" => Some(i64::from(page.size).into()),
+            "@skip" => i64::try_from(page.skip()).ok().map(Bson::from),
+            "@user" if self.gate.principal.is_anonymous() => Some(Bson::Null),
+            _ if path::root(name) == "@mongoPermissions" => {
+                path::get(&single("@mongoPermissions", self.resolved_rules()), name).cloned()
+            }
+            _ if path::root(name) == "@user" => match Variable::parse(name)?.resolve(&self.facts) {
+                Known::Is(value) => crate::pipeline::check_is_data(name, &value).ok().map(|()| value),
+                _ => None,
+            },
+            _ if name.starts_with('@') => None,
+            _ => invocation
+                .given(name)
+                .or_else(|| pipeline.variables.get(name)?.declared.as_ref()?.default.as_ref())
+                .cloned(),
+        })
+    }
+
+    /// What `@mongoPermissions` stands for. A filter that the permission lacks is empty, so `$match` takes it.
+    fn resolved_rules(&self) -> Document {
+        let Some(rules) = self.permission.map(|permission| &permission.rules) else {
+            return doc! { "readFilter": {}, "writeFilter": {}, "mergeRequest": {}, "projectResponse": null };
+        };
+        let named = [
+            ("readFilter", &rules.read_filter),
+            ("writeFilter", &rules.write_filter),
+            ("mergeRequest", &rules.merge),
+        ];
+        let mut resolved: Document = named
+            .into_iter()
+            .filter_map(|(name, rule)| Some((name.to_owned(), resolve(rule, &self.facts).ok()?.into())))
+            .collect();
+        resolved
+            .insert("projectResponse", rules.projection.as_ref().map(|projection| projection.to_flags("")));
+        resolved
+    }
+}
+
+impl Invocation {
+    /// The caller's value for `name`: by that exact key, or else as a path such as `range.from` or `ids[0]`.
+    pub fn given(&self, name: &str) -> Option<&Bson> {
+        self.variables
+            .get(name)
+            .or_else(|| path::get(&self.variables, &name.replace('[', ".").replace(']', "")))
+    }
+}
+
+impl Gate<'_> {
+    /// Bound stages that only read, on `source`. `as_caller` also holds the collections that they join to the
+    /// caller's permissions.
+    pub fn pipeline(
+        &self,
+        source: &Authorized<Source>,
+        stages: Vec<Document>,
+        as_caller: bool,
+        allow_disk_use: bool,
+    ) -> Result<Authorized<Lookup>> {
+        if self.police(&source.operation.0, &stages, as_caller)? {
+            return Err(Error::forbidden("This pipeline may only read"));
+        }
+        Ok(source.lookup(confine(stages, &source.scope)?, allow_disk_use))
+    }
+
+    /// Checks the stages and every other collection that they name. Returns whether they write.
+    pub(super) fn police(&self, ns: &Namespace, stages: &[Document], restricted: bool) -> Result<bool> {
+        let foreign = self.settings.aggregation.check(&ns.db, stages)?;
+        for Foreign { ns: other, writes } in &foreign {
+            if self.password_guard(other).is_some()
+                || (*writes && (self.settings.is_control(other) || other.coll == SCHEMAS))
+            {
+                return Err(Error::forbidden(format!("A pipeline cannot reach `{}`", other.coll)));
+            }
+            if *writes {
+                self.check_writable()?;
+                if self.snapshot.collection(other).is_some_and(|target| target.schema_source.is_some()) {
+                    return Err(Error::forbidden(format!(
+                        "A pipeline cannot write `{}`, since that would skip its schema",
+                        other.coll
+                    )));
+                }
+            } else if restricted && (other == ns || self.source(other, true)?.scope != Scope::default()) {
+                return Err(Error::forbidden(format!(
+                    "This pipeline joins `{}`, of which you may read only a part",
+                    other.coll
+                )));
+            }
+        }
+        Ok(foreign.iter().any(|foreign| foreign.writes))
+    }
+}
+
+/// Makes `stages` start from the rows and fields of `scope`.
+fn confine(mut stages: Vec<Document>, scope: &Scope) -> Result<Vec<Document>> {
+    if *scope == Scope::default() {
+        return Ok(stages);
+    }
+    if stages.iter().any(|stage| find_key(stage, &|key| key == "$meta").is_some()) {
+        scope.check_unnamed("`$meta`")?;
+    }
+    let counts_all_rows = |leaf: &Bson| leaf.as_str().is_some_and(|text| text.starts_with("$$SEARCH_META"));
+    if stages.iter().flat_map(Document::values).any(|body| any_leaf(body, &mut { counts_all_rows })) {
+        return Err(Error::forbidden("`$$SEARCH_META` describes rows that are hidden from you"));
+    }
+    let (mut front, added_fields) = lead(&mut stages, scope)?;
+    // No `$match` moves above a `$limit`. Without one, an `$expr` could run, and fail, on a hidden row.
+    if scope.hides_rows() && stages.iter().any(|stage| find_key(stage, &|key| key == "$expr").is_some()) {
+        front.push(doc! { "$limit": i64::MAX });
+    }
+    for projection in scope.projections() {
+        let mut flags = projection.to_flags("");
+        flags.extend(
+            added_fields.iter().filter(|_| projection.keeps()).map(|field| (field.clone(), Bson::Int32(1))),
+        );
+        front.push(doc! { "$project": flags });
+    }
+    front.extend(stages);
+    Ok(front)
+}
+
+/// The stages that apply the row filter, and the fields that they add. A stage that MongoDB needs first is moved here.
+fn lead(stages: &mut Vec<Document>, scope: &Scope) -> Result<(Vec<Document>, Vec<String>)> {
+    let rows = scope.rows().clone();
+    let (front, added_fields) = match stages.first().and_then(only_field) {
+        Some(("$geoNear", Bson::Document(options))) => {
+            let query = options.get_document("query").cloned().unwrap_or_default();
+            scope.check_filter(&query)?;
+            match options.get_str("key") {
+                Ok(key) => scope.check_field(key, "in `$geoNear`")?,
+                Err(_) => scope.check_unnamed("`$geoNear` without `key`")?,
+            }
+            let outputs = ["distanceField", "includeLocs"]
+                .into_iter()
+                .filter_map(|option| options.get_str(option).ok());
+            let added_fields = outputs.filter(|field| !scope.shows(field)).map(str::to_owned).collect();
+            let mut options = options.clone();
+            options.insert("query", all_of([rows, query]));
+            (vec![doc! { "$geoNear": options }], added_fields)
+        }
+        Some(("$match", Bson::Document(filter))) if find_key(filter, &|key| key == "$text").is_some() => {
+            scope.check_filter(filter)?;
+            (vec![doc! { "$match": all_of([rows, filter.clone()]) }], Vec::new())
+        }
+        Some((name @ ("$search" | "$vectorSearch"), body)) => {
+            scope.check_unnamed(&format!("`{name}`"))?;
+            (vec![single(name, body.clone()), doc! { "$match": rows }], Vec::new())
+        }
+        // Even an empty `$match` makes MongoDB refuse stages such as `$collStats`, which must come first.
+        _ => return Ok((vec![doc! { "$match": rows }], Vec::new())),
+    };
+    stages.remove(0);
+    Ok((front, added_fields))
+}

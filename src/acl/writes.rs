@@ -1,0 +1,176 @@
+//! Authorises writes: `writeFilter`, `mergeRequest`, and the read rules that a write must not get around.
+
+use bson::{Bson, Document, doc};
+use http::Method;
+
+use super::permission::resolve;
+use super::{Authorized, Gate, Grant, Scope};
+use crate::api::{Place, Target};
+use crate::document::{Update, path, single};
+use crate::error::{Error, Result};
+use crate::namespace::SCHEMAS;
+use crate::operation::{Modification, Mutation, Write};
+
+impl Grant<'_> {
+    pub fn write(&self, mut write: Write) -> Result<Authorized<Write>> {
+        let (scope, readable) = self.scope_of_reads(&write);
+        write.bounds.readable = readable;
+        scope.check_filter(&write.filter)?;
+        let mut merge = Update::default();
+        if let Some(rules) = self.permission.map(|permission| &permission.rules) {
+            if !write.mutation.only_inserts() {
+                write.bounds.filter = resolve(&rules.write_filter, &self.facts)?;
+            }
+            if !write.mutation.deletes() {
+                merge = Update::parse(resolve(&rules.merge, &self.facts)?)?;
+            }
+        }
+        if let Some(update) = write.mutation.update_mut() {
+            make_room(update, &mut merge)?;
+            write.bounds.blind = check_edits(update, &scope)?;
+        }
+        if matches!(write.mutation, Mutation::Update(_, Modification::Pipeline(_), _)) {
+            scope.check_unnamed("An update pipeline")?;
+        }
+        self.gate.guard_accounts(&mut write, &merge)?;
+        apply_merge(&mut write.mutation, merge)?;
+        self.gate.guard_root_role(&mut write)?;
+        Ok(Authorized { operation: write, scope })
+    }
+
+    /// What the caller may read where they write, and whether that is anything. A read may be admitted by another
+    /// permission than the write, so this takes the rows of any, and hides the fields that any hides.
+    fn scope_of_reads(&self, write: &Write) -> (Scope, bool) {
+        let route = self.facts.route;
+        let one = if matches!(route.target, Target::Collection(_, Place::Document(_))) {
+            route.clone()
+        } else {
+            route.at(Place::AnyDocument)
+        };
+        let standings =
+            [route.at(Place::Itself), one].map(|route| self.gate.possible(&Method::GET, &route, |_| true));
+        let readers = || {
+            standings
+                .iter()
+                .flatten()
+                .flat_map(|standing| &standing.permissions)
+                .map(|permission| &permission.rules)
+        };
+        let mut filters: Vec<Document> =
+            readers().filter_map(|rules| resolve(&rules.read_filter, &self.facts).ok()).collect();
+        filters.dedup();
+        let readable = self.gate.is_root() || (standings[0].is_some() && !filters.is_empty());
+        let rows = match filters.len() {
+            _ if filters.iter().any(Document::is_empty) => Document::new(),
+            0 | 1 => filters.pop().unwrap_or_default(),
+            _ => doc! { "$or": filters },
+        };
+        let projections = readers()
+            .chain(self.permission.map(|permission| &permission.rules))
+            .filter_map(|rules| rules.projection.clone());
+        (Scope::new(rows, projections.chain(self.gate.password_guard(&write.ns))), readable)
+    }
+}
+
+impl Gate<'_> {
+    /// A write by a registered function, which acts with its author's rights rather than its caller's.
+    pub fn write_as_function(&self, mut write: Write) -> Result<Authorized<Write>> {
+        write.ns.check()?;
+        self.check_writable()?;
+        if self.settings.is_control(&write.ns) || write.ns.coll == SCHEMAS {
+            return Err(Error::forbidden(format!("A function cannot write `{}`", write.ns.coll)));
+        }
+        write.bounds.readable = true;
+        Ok(Authorized { operation: write, scope: Scope::default() })
+    }
+}
+
+/// A hidden field may be overwritten, but nothing may depend on its value. Returns whether one is overwritten.
+fn check_edits(update: &Update, scope: &Scope) -> Result<bool> {
+    let mut blind = false;
+    for edit in &update.edits {
+        let overwrites = edit.assigns() || matches!(edit.operator, "$unset" | "$currentDate");
+        // Setting a part of a hidden field fails, or not, according to what it holds.
+        let parent = edit.path.rsplit_once('.').map(|(parent, _)| parent);
+        if overwrites
+            && parent.is_none_or(|parent| scope.visibility(parent) != crate::document::Visibility::Hidden)
+        {
+            blind |= !scope.shows(&edit.path);
+        } else {
+            edit.paths()
+                .try_for_each(|path| scope.check_field(path, &format!("with `{}`", edit.operator)))?;
+        }
+    }
+    Ok(blind)
+}
+
+/// Takes out of `update` whatever would override `merge`. Where it sets a parent, the merged value moves into that.
+fn make_room(update: &mut Update, merge: &mut Update) -> Result<()> {
+    let mut separate = Vec::new();
+    for merged in std::mem::take(&mut merge.edits) {
+        update.edits.retain(|edit| edit.operator == "$rename" || !path::is_within(&edit.path, &merged.path));
+        let mut clashing = update.edits.iter_mut().filter(|edit| edit.touches(&merged.path));
+        match (clashing.next(), clashing.next()) {
+            (None, _) => separate.push(merged),
+            (Some(parent), None)
+                if parent.operator == "$set"
+                    && merged.operator == "$set"
+                    && parent.value.as_document().is_some()
+                    && path::is_within(&merged.path, &parent.path) =>
+            {
+                let inner = merged.path[parent.path.len() + 1..].to_owned();
+                parent
+                    .value
+                    .as_document_mut()
+                    .map_or(Ok(()), |fields| path::set(fields, &inner, merged.value))?;
+            }
+            _ => {
+                return Err(Error::forbidden(format!(
+                    "The server sets `{}`, so this update cannot change it",
+                    merged.path
+                )));
+            }
+        }
+    }
+    merge.edits = separate;
+    Ok(())
+}
+
+fn apply_merge(mutation: &mut Mutation, merge: Update) -> Result<()> {
+    if merge.edits.is_empty() {
+        return Ok(());
+    }
+    for document in mutation.documents_mut() {
+        for edit in &merge.edits {
+            let given = path::remove(document, &edit.path);
+            if edit.path == "_id" && given.is_some_and(|given| given != edit.value) {
+                return Err(Error::forbidden("The server sets `_id`, and this request names another"));
+            }
+        }
+        merge.apply(document)?;
+    }
+    match mutation {
+        Mutation::Update(_, Modification::Pipeline(stages), _) => {
+            for edit in merge.edits {
+                if edit.operator != "$set" {
+                    return Err(Error::forbidden(format!(
+                        "The server applies `{}` to each update, which a pipeline cannot carry",
+                        edit.operator
+                    )));
+                }
+                stages.push(doc! { "$set": single(edit.path, doc! { "$literal": edit.value }) });
+            }
+        }
+        other => other.update_mut().into_iter().for_each(|update| update.edits.extend(merge.edits.clone())),
+    }
+    Ok(())
+}
+
+/// The values that a mutation may store at the top-level `field`.
+pub(super) fn values_for(mutation: &mut Mutation, field: &str) -> Vec<Bson> {
+    let mut values: Vec<Bson> =
+        mutation.documents_mut().iter().filter_map(|document| document.get(field)).cloned().collect();
+    let edits = mutation.update_mut().into_iter().flat_map(|update| &update.edits);
+    values.extend(edits.filter(|edit| edit.touches(field)).map(|edit| edit.value.clone()));
+    values
+}

@@ -1,0 +1,143 @@
+//! Turns a POST, PUT, PATCH or DELETE of documents into a write.
+
+use bson::{Bson, Document};
+use http::Method;
+
+use super::Place;
+use super::parse::{Parser, not_allowed};
+use super::route::parse_id;
+use crate::document::{ETAG, Update, as_number, path, single};
+use crate::error::{Error, Result};
+use crate::metadata::Collection;
+use crate::namespace::{PROPERTIES, SCHEMAS};
+use crate::operation::{Modification, Mutation, Write, WriteMode};
+
+impl Parser<'_> {
+    pub fn write(&self, collection: &Collection, place: &Place) -> Result<Write> {
+        let (parameters, method) = (&self.parameters, &self.parameters.request.method);
+        let id = |segment| parse_id(segment, parameters.one("id_type")?);
+        let mutation = match (place, method) {
+            (_, &Method::PATCH) if collection.ns.coll == SCHEMAS => {
+                return Err(not_allowed(method).with_hint("Replace a schema with PUT."));
+            }
+            (Place::Itself, &Method::POST) => self.post(parameters.write_mode(WriteMode::Insert)?)?,
+            (Place::Document(segment), &Method::PUT) => {
+                let (id, mut document) = (id(segment)?, storable(self.object_body()?, WriteMode::Insert)?);
+                check_same_id(&id, document.insert("_id", id.clone()).as_ref())?;
+                Mutation::Store(document, parameters.write_mode(WriteMode::Update)?)
+            }
+            (Place::Document(segment), &Method::PATCH) => {
+                let id = id(segment)?;
+                let modification = match self.body()? {
+                    Bson::Array(stages) if !stages.is_empty() => {
+                        Modification::Pipeline(self.stages(stages.into())?)
+                    }
+                    _ => Modification::Operators(self.update(Some(&id))?),
+                };
+                Mutation::Update(id, modification, parameters.write_mode(WriteMode::Update)?)
+            }
+            (Place::Document(segment), &Method::DELETE) => Mutation::Delete(id(segment)?),
+            (Place::Bulk, &Method::PATCH | &Method::DELETE)
+                if parameters.request.filter(parameters.max_depth())?.is_empty() =>
+            {
+                return Err(Error::invalid("A bulk write needs a `filter` that is not empty"));
+            }
+            (Place::Bulk, &Method::PATCH) => Mutation::UpdateMany(self.update(None)?),
+            (Place::Bulk, &Method::DELETE) => Mutation::DeleteMany,
+            _ => return Err(not_allowed(method)),
+        };
+        let of_database = self
+            .snapshot
+            .database_metadata(&collection.ns.db)
+            .and_then(|metadata| metadata.document_etag_policy);
+        let policy = collection
+            .document_etag_policy
+            .or(of_database)
+            .unwrap_or(parameters.settings.mongo.document_etag_policy);
+        let (precondition, concern) = (parameters.precondition(policy), parameters.concerns()?.write);
+        Ok(Write {
+            precondition,
+            concern,
+            ..Write::new(collection.ns.clone(), parameters.filter()?, mutation)
+        })
+    }
+
+    fn post(&self, mode: WriteMode) -> Result<Mutation> {
+        let element = |(index, element): (usize, Bson)| {
+            let document = if let Bson::Document(document) = element {
+                storable(document, mode)
+            } else {
+                Err(Error::invalid("it must be an object"))
+            };
+            document.map_err(|error| error.within(format_args!("Element {index}")))
+        };
+        match self.body()? {
+            Bson::Document(document) => Ok(Mutation::Store(storable(document, mode)?, mode)),
+            Bson::Array(elements) if !elements.is_empty() => Ok(Mutation::StoreMany(
+                elements.into_iter().enumerate().map(element).collect::<Result<_>>()?,
+                mode,
+            )),
+            _ => Err(Error::invalid("The body must be a JSON object, or an array of at least one")),
+        }
+    }
+
+    /// The operators of a PATCH. `_etag`, and the `_id` that the URL names, may be sent back and are dropped.
+    fn update(&self, id: Option<&Bson>) -> Result<Update> {
+        let body = self.object_body()?;
+        self.parameters.police(&body)?;
+        let mut update = Update::parse(body)?;
+        if let Some((id, index)) =
+            id.zip(update.edits.iter().position(|edit| edit.path == "_id" && edit.assigns()))
+        {
+            check_same_id(id, Some(&update.edits.remove(index).value))?;
+        }
+        if update.touches("_id") {
+            return Err(Error::invalid("An update cannot change `_id`"));
+        }
+        update.edits.retain(|edit| !edit.touches(ETAG));
+        if update.edits.is_empty() {
+            Err(Error::invalid("A PATCH needs a body with at least one field"))
+        } else {
+            Ok(update)
+        }
+    }
+}
+
+/// A body that replaces a whole document: dotted keys expand, and the only operator is `$currentDate`.
+pub(super) fn whole_document(mut body: Document) -> Result<Document> {
+    let stamps = body.remove("$currentDate");
+    if let Some(operator) = body.keys().find(|key| key.starts_with('$')) {
+        return Err(Error::invalid(format!("`{operator}` cannot be used where a whole document is stored"))
+            .with_hint("Update operators go with PATCH."));
+    }
+    let mut document = path::expand(body)?;
+    stamps.map_or(Ok(()), |stamps| Update::parse(single("$currentDate", stamps))?.apply(&mut document))?;
+    Ok(document)
+}
+
+fn storable(body: Document, mode: WriteMode) -> Result<Document> {
+    let document = whole_document(body)?;
+    match document.get("_id") {
+        Some(Bson::Array(_) | Bson::RegularExpression(_) | Bson::Undefined) => {
+            Err(Error::invalid("`_id` cannot be an array, a pattern or undefined"))
+        }
+        Some(Bson::String(id)) if path::is_within(id, PROPERTIES) => {
+            Err(Error::forbidden("This id is reserved"))
+        }
+        None if mode == WriteMode::Update => Err(Error::invalid("With wm=update a document needs its `_id`")),
+        _ => Ok(document),
+    }
+}
+
+fn check_same_id(in_url: &Bson, in_body: Option<&Bson>) -> Result<()> {
+    let integer = |id: &Bson| id.as_i64().or(id.as_i32().map(i64::from));
+    let is_same = |id: &Bson| match (integer(id), integer(in_url)) {
+        (Some(one), Some(other)) => one == other,
+        _ => id == in_url || as_number(id).is_some_and(|number| as_number(in_url) == Some(number)),
+    };
+    if in_body.is_none_or(is_same) {
+        Ok(())
+    } else {
+        Err(Error::invalid("The body's `_id` is not the one in the URL"))
+    }
+}

@@ -1,0 +1,236 @@
+//! The one road: parse, authorise, run.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::task::TaskTracker;
+
+use super::parameters::Parameters;
+use super::parse::{Parser, owner_of};
+use super::{ApiRequest, Place, Route, Target};
+use crate::acl::{Authorized, Gate};
+use crate::auth::{Authenticator, Principal};
+use crate::cluster::unreachable;
+use crate::document::etag_of;
+use crate::engine::{Data, Defined, Engine, Job, Managed, Progress, Written};
+use crate::error::{Error, Result, catching_panics};
+use crate::extend::Extensions;
+use crate::metadata::{Owner, Snapshot, Store};
+use crate::operation::{
+    Annotate, BoundPipeline, BoundStream, Count, Delivery, Find, Invoke, Manage, Operation, Profile, Watch,
+    Write,
+};
+use crate::settings::Settings;
+use crate::state::{Digest, digest};
+use crate::streams::{Hub, Subscription};
+
+/// How often a slow operation checks that MongoDB still answers.
+const WATCHDOG: Duration = Duration::from_millis(250);
+/// Lets MongoDB's own time limit, and the driver's on finding a server, speak first.
+const GRACE: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_millis(3500);
+/// Parameters that say how much to return, so a cursor stays good when they change.
+const NOT_BINDING: [&str; 5] = ["cursor", "count", "pagesize", "poll", "max_events"];
+
+/// One request, its caller, and the snapshot that it is judged by.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub snapshot: Arc<Snapshot>,
+    pub principal: Principal,
+    pub request: Arc<ApiRequest>,
+    pub profile: Profile,
+}
+
+/// What a request gave.
+pub(crate) enum Outcome {
+    Data(Data),
+    Written(Written),
+    Defined(Defined),
+    Stream(Subscription),
+}
+
+/// An authorised operation of any kind.
+pub(crate) enum Plan {
+    Find(Authorized<Find>),
+    Count(Authorized<Count>),
+    Aggregate(Authorized<BoundPipeline>),
+    Write(Authorized<Write>),
+    Manage(Authorized<Manage>),
+    Watch(Authorized<BoundStream>, Watch),
+    Annotate(Authorized<Annotate>),
+    Invoke(Authorized<Invoke>),
+}
+
+/// Everything that serving a request needs.
+pub(crate) struct Api {
+    pub settings: Arc<Settings>,
+    pub store: Arc<Store>,
+    pub authenticator: Arc<Authenticator>,
+    pub engine: Arc<Engine>,
+    pub hub: Arc<Hub>,
+    pub extensions: Extensions,
+    /// Shutdown waits for these.
+    pub tasks: TaskTracker,
+}
+
+impl Api {
+    /// A network request, judged by the current snapshot.
+    pub fn call(&self, principal: Principal, request: ApiRequest) -> Result<Call> {
+        Ok(Call {
+            snapshot: self.store.snapshot()?,
+            principal,
+            request: Arc::new(request),
+            profile: Profile::Http,
+        })
+    }
+
+    pub fn gate<'a>(&'a self, snapshot: &'a Snapshot, principal: &'a Principal) -> Gate<'a> {
+        Gate { snapshot, settings: &self.settings, principal }
+    }
+
+    /// Runs a request on a task of its own: the driver's futures must not be dropped when a caller hangs up.
+    pub async fn run(self: &Arc<Self>, call: Call) -> Result<Outcome> {
+        let limits = &self.settings.limits;
+        let wait = call
+            .request
+            .parameter("poll")
+            .and_then(|seconds| seconds.trim().parse().ok())
+            .map_or(0, |seconds: u64| seconds.min(60));
+        let started = Instant::now();
+        let deadline = started
+            + Duration::from_secs(wait)
+            + if call.profile.agent().is_some() { limits.agent_timeout() } else { limits.http_timeout() };
+        let progress = Arc::new(Progress::default());
+        let (api, shared) = (self.clone(), progress.clone());
+        let mut task = self
+            .tasks
+            .spawn(Box::pin(async move { catching_panics(api.serve(call, deadline, &shared)).await }));
+        loop {
+            let given_up = match tokio::time::timeout(WATCHDOG, &mut task).await {
+                Ok(finished) => return finished.map_err(Error::internal)?,
+                Err(_) if started.elapsed() > PATIENCE && self.store.health.is_silent() => {
+                    progress.abandon(|| unreachable("no answer to pings"))
+                }
+                Err(_) if Instant::now() > deadline + GRACE => progress.abandon(Progress::timeout),
+                Err(_) => None,
+            };
+            given_up.map_or(Ok(()), Err)?;
+        }
+    }
+
+    /// Everything short of running it. A refusal by permissions comes before any other fault.
+    pub fn plan(&self, call: &Call) -> Result<Plan> {
+        self.plan_at(call, &Route::parse(&call.request.path, &self.settings.mounts)?)
+    }
+
+    fn plan_at(&self, call: &Call, route: &Route) -> Result<Plan> {
+        let grant = self.gate(&call.snapshot, &call.principal).admit(route, &call.request)?;
+        Ok(match (Parser { parameters: self.parameters(call), snapshot: &call.snapshot }).parse(route)? {
+            Operation::Find(find) => Plan::Find(grant.find(find)?),
+            Operation::Count(count) => Plan::Count(grant.count(count)?),
+            Operation::Aggregate(aggregate) => Plan::Aggregate(grant.aggregate(aggregate)?),
+            Operation::Write(write) => Plan::Write(grant.write(write)?),
+            Operation::Manage(manage) => Plan::Manage(grant.permit(manage)),
+            Operation::Watch(watch) => Plan::Watch(grant.watch(&watch)?, watch),
+            Operation::Annotate(annotate) => Plan::Annotate(grant.permit(annotate)),
+            Operation::Invoke(invoke) => {
+                self.extensions.check(&invoke).map(|()| Plan::Invoke(grant.permit(invoke)))?
+            }
+        })
+    }
+
+    async fn serve(
+        self: &Arc<Self>,
+        mut call: Call,
+        deadline: Instant,
+        progress: &Arc<Progress>,
+    ) -> Result<Outcome> {
+        let route = Route::parse(&call.request.path, &self.settings.mounts)?;
+        if let Some(owner) = owner_of(&route).ok().flatten().filter(|owner| !call.snapshot.has(owner)) {
+            // It may be newer than the snapshot. Only a caller who would be admitted makes the server look.
+            self.gate(&call.snapshot, &call.principal).admit(&route, &call.request)?;
+            let database = Owner::Database(owner.db().to_owned());
+            call.snapshot =
+                self.store.discover(if call.snapshot.has(&database) { &owner } else { &database }).await?;
+        }
+        let plan = self.plan_at(&call, &route)?;
+        let arguments = || arguments_of(&call.request);
+        let json = self.parameters(&call).json_mode()?;
+        let job = Job {
+            snapshot: &call.snapshot,
+            principal: &call.principal,
+            profile: &call.profile,
+            json,
+            deadline,
+            progress,
+            arguments: &arguments,
+        };
+        let hooked = self.extensions.before(&call, &route, &plan, &self.settings).await?;
+        let mut outcome = self.execute(&call, &job, plan, progress).await;
+        if let Ok(Outcome::Data(data)) = &mut outcome {
+            data.etag = data.etag.take().or_else(|| metadata_etag(&call.snapshot, &route));
+        }
+        self.extensions.after(hooked, outcome.as_ref().err()).await;
+        outcome
+    }
+
+    async fn execute(
+        self: &Arc<Self>,
+        call: &Call,
+        job: &Job<'_>,
+        plan: Plan,
+        progress: &Arc<Progress>,
+    ) -> Result<Outcome> {
+        let engine = &self.engine;
+        // Boxed, so that the common reads do not carry the size of the largest future.
+        match plan {
+            Plan::Find(find) => engine.find(job, &find).await.map(Outcome::Data),
+            Plan::Count(count) => Box::pin(engine.count(job, &count)).await.map(Outcome::Data),
+            Plan::Aggregate(pipeline) => Box::pin(engine.aggregate(job, &pipeline)).await.map(Outcome::Data),
+            Plan::Write(write) => Box::pin(engine.write(job, write)).await.map(Outcome::Written),
+            Plan::Annotate(annotate) => Box::pin(engine.annotate(job, &annotate)).await.map(Outcome::Written),
+            Plan::Invoke(invoke) => Box::pin(self.extensions.invoke(self, call, job, progress, &invoke))
+                .await
+                .map(Outcome::Written),
+            Plan::Manage(manage) => Ok(match Box::pin(engine.manage(job, &manage)).await? {
+                Managed::Read(data) => Outcome::Data(data),
+                Managed::Defined(defined) => Outcome::Defined(defined),
+            }),
+            Plan::Watch(stream, Watch { audience, delivery, .. }) => match delivery {
+                Delivery::Poll { wait, max_events, cursor } => Box::pin(self.hub.poll(
+                    job,
+                    &stream,
+                    audience.as_deref(),
+                    cursor.as_deref(),
+                    wait,
+                    max_events,
+                ))
+                .await
+                .map(Outcome::Data),
+                Delivery::Push { after } => Box::pin(self.subscribe(call, stream, job.json, audience, after))
+                    .await
+                    .map(Outcome::Stream),
+            },
+        }
+    }
+
+    fn parameters<'a>(&'a self, call: &'a Call) -> Parameters<'a> {
+        Parameters { request: &call.request, settings: &self.settings, profile: &call.profile }
+    }
+}
+
+fn arguments_of(request: &ApiRequest) -> Digest {
+    let query = request.query.iter().filter(|(name, _)| !NOT_BINDING.contains(&name.as_str()));
+    let mut parts = vec![request.method.as_str().as_bytes(), request.path.as_bytes(), request.raw_body()];
+    parts.extend(query.flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));
+    digest(&parts)
+}
+
+/// A listing of a database or a collection carries the ETag of its metadata.
+fn metadata_etag(snapshot: &Snapshot, route: &Route) -> Option<String> {
+    match &route.target {
+        Target::Database(db, Place::Itself) => etag_of(&snapshot.database_metadata(db)?.stored),
+        Target::Collection(ns, Place::Itself) => etag_of(snapshot.collection(ns)?.stored.as_ref()?),
+        _ => None,
+    }
+}

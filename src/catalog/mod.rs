@@ -1,0 +1,19 @@
+//! Turns definitions into resources, one builder for each kind, and tool calls into requests for the one road.
+
+mod aggregation;
+mod body_schema;
+mod collection;
+mod collection_call;
+mod database;
+mod function;
+mod knowledge;
+mod mongo;
+mod pipeline;
+mod repair;
+mod road;
+mod stream;
+mod view;
+mod writable;
+
+pub(crate) use function::FunctionProvider;
+pub(crate) use mongo::MongoProvider;

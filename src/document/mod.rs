@@ -1,0 +1,93 @@
+//! Pure helpers on BSON documents: dotted paths, projections and update operators.
+
+mod filter;
+pub(crate) mod path;
+mod projection;
+mod update;
+
+use bson::{Bson, Document, doc};
+pub(crate) use filter::{LOGICAL, ON_FIELD, unknown_filter_operator};
+pub(crate) use projection::{Projection, Visibility};
+pub(crate) use update::Update;
+
+/// The field that holds a document's version.
+pub(crate) const ETAG: &str = "_etag";
+
+/// The first key, at any depth, that `wanted` accepts.
+pub(crate) fn find_key<'a>(document: &'a Document, wanted: &impl Fn(&str) -> bool) -> Option<&'a str> {
+    document
+        .iter()
+        .find_map(|(key, value)| if wanted(key) { Some(key.as_str()) } else { find_key_in(value, wanted) })
+}
+
+/// [`find_key`] for any value.
+pub(crate) fn find_key_in<'a>(value: &'a Bson, wanted: &impl Fn(&str) -> bool) -> Option<&'a str> {
+    match value {
+        Bson::Document(document) => find_key(document, wanted),
+        Bson::Array(items) => items.iter().find_map(|item| find_key_in(item, wanted)),
+        _ => None,
+    }
+}
+
+/// Whether any value that is not a container, at any depth, passes `test`.
+pub(crate) fn any_leaf(value: &Bson, test: &mut impl FnMut(&Bson) -> bool) -> bool {
+    match value {
+        Bson::Document(document) => document.values().any(|field| any_leaf(field, test)),
+        Bson::Array(items) => items.iter().any(|item| any_leaf(item, test)),
+        leaf => test(leaf),
+    }
+}
+
+/// A filter that matches what all of `filters` match.
+pub(crate) fn all_of(filters: impl IntoIterator<Item = Document>) -> Document {
+    let mut clauses: Vec<Document> = Vec::new();
+    for filter in filters {
+        if !filter.is_empty() && !clauses.contains(&filter) {
+            clauses.push(filter);
+        }
+    }
+    if clauses.len() > 1 {
+        doc! { "$and": clauses }
+    } else {
+        clauses.pop().unwrap_or_default()
+    }
+}
+
+/// A filter on `_id` that treats `id` as a value, whatever it holds.
+pub(crate) fn by_id(id: &Bson) -> Document {
+    doc! { "_id": { "$eq": id } }
+}
+
+/// A document with one field.
+pub(crate) fn single(key: impl Into<String>, value: impl Into<Bson>) -> Document {
+    Document::from_iter([(key.into(), value.into())])
+}
+
+/// The key and value of a document that has exactly one field.
+pub(crate) fn only_field(document: &Document) -> Option<(&str, &Bson)> {
+    document.iter().next().filter(|_| document.len() == 1).map(|(key, value)| (key.as_str(), value))
+}
+
+/// The value of an int32, an int64 or a double.
+pub(crate) fn as_number(value: &Bson) -> Option<f64> {
+    match *value {
+        Bson::Int32(number) => Some(number.into()),
+        Bson::Int64(number) => Some(number as f64),
+        Bson::Double(number) => Some(number),
+        _ => None,
+    }
+}
+
+/// The elements of an array, or else the value alone.
+pub(crate) fn elements(value: &Bson) -> &[Bson] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// The document's ETag, as it appears in headers.
+pub(crate) fn etag_of(document: &Document) -> Option<String> {
+    match document.get(ETAG)? {
+        Bson::ObjectId(id) => Some(id.to_hex()),
+        Bson::String(text) => Some(text.clone()),
+        _ => None,
+    }
+}

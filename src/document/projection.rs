@@ -1,0 +1,165 @@
+//! A set of fields to keep or to drop, applied through arrays as MongoDB does.
+
+use bson::error::Result;
+use bson::{Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+
+use super::{as_number, path};
+
+/// Fields to keep, or fields to drop. `_id` is not special.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Projection {
+    keeps: bool,
+    /// No path lies under another.
+    paths: Vec<String>,
+}
+
+/// How much of a field gets through a projection. Less is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Visibility {
+    Whole,
+    Part,
+    Hidden,
+}
+
+impl Projection {
+    pub fn new(keeps: bool, mut paths: Vec<String>) -> Self {
+        paths.sort();
+        paths.dedup();
+        let all = paths.clone();
+        paths.retain(|path| !all.iter().any(|other| other != path && path::is_within(path, other)));
+        Self { keeps, paths }
+    }
+
+    /// Reads `{a: 1, b: 1}` or `{a: 0, b: 0}`. Anything else is `None`.
+    pub fn parse(flags: &Document) -> Option<Self> {
+        let keeps = Self::flag(flags.values().next()?)?;
+        let is_plain =
+            |key: &str| key.split('.').all(|segment| !segment.is_empty() && !segment.starts_with('$'));
+        let uniform = flags.iter().all(|(key, flag)| is_plain(key) && Self::flag(flag) == Some(keeps));
+        uniform.then(|| Self::new(keeps, flags.keys().cloned().collect()))
+    }
+
+    /// Whether a projection's value includes or excludes, if it is not an expression.
+    pub fn flag(value: &Bson) -> Option<bool> {
+        value.as_bool().or_else(|| as_number(value).map(|number| number != 0.0))
+    }
+
+    pub fn keeps(&self) -> bool {
+        self.keeps
+    }
+
+    pub fn paths(&self) -> &[String] {
+        &self.paths
+    }
+
+    /// A segment of digits may be a name or an array index, so the stricter reading counts.
+    pub fn visibility(&self, field: &str) -> Visibility {
+        if !field.split('.').skip(1).any(path::is_position) {
+            return self.visibility_by_name(field);
+        }
+        if self.keeps {
+            return self.visibility_by_name(field);
+        }
+        let unplaced = path::without_positions(field);
+        let of_path = |dropped: &String| match path::without_positions(dropped) {
+            dropped if path::is_within(&unplaced, &dropped) => Visibility::Hidden,
+            dropped if path::is_within(&dropped, &unplaced) => Visibility::Part,
+            _ => Visibility::Whole,
+        };
+        self.paths.iter().map(of_path).max().unwrap_or(Visibility::Whole)
+    }
+
+    fn visibility_by_name(&self, field: &str) -> Visibility {
+        let named = self.paths.iter().any(|path| path::is_within(field, path));
+        match (named, self.keeps) {
+            (false, _) if self.paths.iter().any(|path| path::is_within(path, field)) => Visibility::Part,
+            (true, true) | (false, false) => Visibility::Whole,
+            (true, false) | (false, true) => Visibility::Hidden,
+        }
+    }
+
+    /// The body of a `$project` stage for the document under `parent`, or at the top if that is empty.
+    pub fn to_flags(&self, parent: &str) -> Document {
+        let flag = |field: &String| (path::join(parent, field), Bson::Int32(self.keeps.into()));
+        let mut flags: Document = self.paths.iter().map(flag).collect();
+        if parent.is_empty() && self.keeps && self.visibility("_id") == Visibility::Hidden {
+            flags.insert("_id", 0);
+        }
+        flags
+    }
+
+    /// What is left of `document`.
+    pub fn apply(&self, document: &RawDocument) -> Result<RawDocumentBuf> {
+        self.apply_under(&mut String::new(), document)
+    }
+
+    fn apply_under(&self, parent: &mut String, document: &RawDocument) -> Result<RawDocumentBuf> {
+        let mut kept = RawDocumentBuf::new();
+        let length = parent.len();
+        for field in document {
+            let (key, value) = field?;
+            parent.push_str(key.as_str());
+            match self.visibility_by_name(parent) {
+                Visibility::Whole => kept.append(key, value),
+                Visibility::Hidden => {}
+                Visibility::Part => {
+                    parent.push('.');
+                    if let Some(part) = self.part_of(parent, value)? {
+                        kept.append(key, part);
+                    }
+                }
+            }
+            parent.truncate(length);
+        }
+        Ok(kept)
+    }
+
+    fn part_of(&self, parent: &mut String, value: RawBsonRef<'_>) -> Result<Option<RawBson>> {
+        Ok(match value {
+            RawBsonRef::Document(document) => Some(self.apply_under(parent, document)?.into()),
+            RawBsonRef::Array(items) => {
+                let mut kept = RawArrayBuf::new();
+                for item in items {
+                    if let Some(part) = self.part_of(parent, item?)? {
+                        kept.push(part);
+                    }
+                }
+                Some(kept.into())
+            }
+            scalar => (!self.keeps).then(|| scalar.into()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::{doc, rawdoc};
+
+    use super::*;
+
+    #[test]
+    fn projections_reach_through_arrays() {
+        let order = rawdoc! { "_id": 1, "lines": [{ "sku": "a", "cost": 2 }, 7], "note": "n" };
+        let apply = |flags| Projection::parse(&flags).unwrap().apply(&order).unwrap();
+        assert_eq!(
+            apply(doc! { "lines.cost": 0 }),
+            rawdoc! { "_id": 1, "lines": [{ "sku": "a" }, 7], "note": "n" }
+        );
+        assert_eq!(apply(doc! { "lines.sku": 1 }), rawdoc! { "lines": [{ "sku": "a" }] });
+    }
+
+    #[test]
+    fn an_index_in_a_path_does_not_uncover_a_field() {
+        let projection = Projection::parse(&doc! { "lines.cost": 0 }).unwrap();
+        for (field, expected) in [
+            ("lines.0.cost", Visibility::Hidden),
+            ("lines.$[].cost.net", Visibility::Hidden),
+            ("lines.0", Visibility::Part),
+            ("lines", Visibility::Part),
+            ("lines.0.sku", Visibility::Whole),
+            ("linesman", Visibility::Whole),
+        ] {
+            assert_eq!(projection.visibility(field), expected, "{field}");
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! ISO 8601 dates, to and from BSON's milliseconds.
+
+use bson::DateTime;
+use jiff::fmt::temporal::Pieces;
+use jiff::{SignedDuration, civil};
+
+// Civil arithmetic, because a jiff timestamp stops short of the common sentinel 9999-12-31.
+const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+
+/// Reads `YYYY-MM-DD` with an optional time and offset. Without an offset it is UTC.
+pub(crate) fn parse(text: &str) -> Option<DateTime> {
+    let text = text.trim();
+    if text.as_bytes().get(4) != Some(&b'-') {
+        return None;
+    }
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = pieces.to_numeric_offset();
+    if offset.is_none() && pieces.time_zone_annotation().is_some() {
+        return None;
+    }
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or(civil::Time::midnight()));
+    let millis = i64::try_from(local.duration_since(EPOCH).as_nanos().div_euclid(1_000_000)).ok()?;
+    Some(DateTime::from_millis(millis - offset.map_or(0, |offset| i64::from(offset.seconds()) * 1000)))
+}
+
+/// The date in UTC, if its year has four digits.
+pub(crate) fn format(date: DateTime) -> Option<String> {
+    let civil = EPOCH.checked_add(SignedDuration::from_millis(date.timestamp_millis())).ok()?;
+    (civil.year() >= 0).then(|| format!("{civil}Z"))
+}

@@ -1,0 +1,81 @@
+//! Runs a caller's or a stored pipeline.
+
+use bson::{Document, doc};
+use futures::TryStreamExt;
+use http::StatusCode;
+
+use super::find::documents_of;
+use super::{Data, Engine, Job, Rows};
+use crate::acl::Authorized;
+use crate::error::{Error, ErrorCode, Result};
+use crate::operation::BoundPipeline;
+
+impl Engine {
+    pub async fn aggregate(&self, job: &Job<'_>, authorized: &Authorized<BoundPipeline>) -> Result<Data> {
+        let pipeline = authorized.operation();
+        let start = self.position(job, pipeline.cursor.as_deref(), 0)?;
+        let continues = (job.profile.agent().is_some() || pipeline.cursor.is_some()) && !pipeline.writes;
+        let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
+        let mut stages = pipeline.stages.clone();
+        if continues {
+            settle_order(&mut stages);
+            stages.extend(
+                (start.skip > 0).then(|| doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) }),
+            );
+            stages.push(doc! { "$limit": i64::from(self.settings.limits.max_pagesize) + 1 });
+        }
+        if pipeline.writes {
+            job.progress.commit()?;
+        }
+        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
+        let run =
+            collection.aggregate(stages).allow_disk_use(pipeline.allow_disk_use).max_time(job.time_left()?);
+        let mut batches = run.batch().await.map_err(unprocessable)?;
+
+        let (mut rows, mut more) = (Rows::new(job, &self.settings.limits), false);
+        while !more && let Some(batch) = batches.try_next().await.map_err(unprocessable)? {
+            for document in documents_of(&batch)? {
+                more = rows.count() == size || !rows.push(document)?;
+                if more {
+                    break;
+                }
+            }
+        }
+        if more && (rows.count() == 0 || !continues) {
+            return Err(rows.overflow("Narrow the pipeline's input, or keep fewer fields with `$project`, as `keys` does for a query."));
+        }
+        let next_cursor = more.then(|| self.cursor(job, &start.skipping(rows.count()))).transpose()?;
+        Ok(Data { next_cursor, ..rows.finish() })
+    }
+}
+
+/// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.
+fn settle_order(stages: &mut Vec<Document>) {
+    let Some(last) = stages
+        .iter()
+        .rposition(|stage| ["$sort", "$group", "$sortByCount"].iter().any(|name| stage.contains_key(name)))
+    else {
+        return;
+    };
+    if let Ok(sort) = stages[last].get_document_mut("$sort") {
+        if !sort.is_empty() && !sort.contains_key("_id") {
+            sort.insert("_id", 1);
+        }
+    } else {
+        let sort = if stages[last].contains_key("$group") {
+            doc! { "_id": 1 }
+        } else {
+            doc! { "count": -1, "_id": 1 }
+        };
+        stages.insert(last + 1, doc! { "$sort": sort });
+    }
+}
+
+fn unprocessable(error: mongodb::error::Error) -> Error {
+    let error = Error::from(error);
+    if error.code() == ErrorCode::InvalidArgument {
+        error.with_status(StatusCode::UNPROCESSABLE_ENTITY)
+    } else {
+        error
+    }
+}

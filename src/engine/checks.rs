@@ -1,0 +1,109 @@
+//! What a collection demands of the documents that are written to it.
+
+use bson::{Bson, Document};
+use http::StatusCode;
+
+use crate::acl::{Permission, Scope};
+use crate::error::{Error, ErrorCode, Result};
+use crate::metadata::escape::{Dots, escape, unescape};
+use crate::metadata::{Problems, Snapshot};
+use crate::namespace::{Namespace, SCHEMAS};
+use crate::schema::{Schema, SchemaId, Violation, check_storable};
+use crate::settings::Settings;
+
+/// A collection whose documents Docent itself reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Special {
+    Users,
+    Permissions,
+    Schemas,
+}
+
+impl Special {
+    pub fn of(ns: &Namespace, settings: &Settings) -> Option<Self> {
+        match ns {
+            _ if *ns == settings.auth.users => Some(Self::Users),
+            _ if *ns == settings.auth.acl => Some(Self::Permissions),
+            _ => (ns.coll == SCHEMAS).then_some(Self::Schemas),
+        }
+    }
+
+    /// Whether its documents are stored escaped, and so are unescaped when read.
+    pub fn is_escaped(self) -> bool {
+        self == Self::Schemas
+    }
+}
+
+/// The checks of one collection.
+pub(super) struct Checks<'a> {
+    schema: Option<&'a Schema>,
+    pub special: Option<Special>,
+    settings: &'a Settings,
+}
+
+impl<'a> Checks<'a> {
+    /// Fails if the collection names a schema that cannot be used, so that nothing goes in unchecked.
+    pub fn of(ns: &Namespace, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
+        let schema =
+            snapshot.collection(ns).map_or(Ok(None), |collection| collection.schema()).map_err(|cause| {
+                Error::unavailable(format!(
+                    "This collection cannot be written until an operator mends its schema: {cause}"
+                ))
+                .with_status(StatusCode::INTERNAL_SERVER_ERROR)
+            })?;
+        Ok(Self { schema, special: Special::of(ns, settings), settings })
+    }
+
+    /// The checks of a delete, which are none.
+    pub fn for_deleting(ns: &Namespace, settings: &'a Settings) -> Self {
+        Self { schema: None, special: Special::of(ns, settings), settings }
+    }
+
+    /// Whether the result of an update must be read back and checked.
+    pub fn reads_back(&self) -> bool {
+        self.schema.is_some() || self.special.is_some_and(|special| special != Special::Users)
+    }
+
+    /// `scope` says which fields of `document` its writer may be told about.
+    pub fn check(&self, document: &Document, scope: &Scope) -> Result<()> {
+        match self.special {
+            Some(Special::Permissions) => {
+                let mut problems = Problems::default();
+                Permission::compile(document, self.settings, &mut problems);
+                problems.refuse_new(&Problems::default())?;
+            }
+            Some(Special::Schemas) => {
+                check_storable(&unescape(document.clone())).map_err(|cause| {
+                    Error::invalid(format!("This is not a draft-04 JSON Schema: {cause}"))
+                })?;
+            }
+            Some(Special::Users) | None => {}
+        }
+        let describe = |Violation { path, message }: Violation| match path.as_str() {
+            "" if !scope.hides_fields() => message,
+            path if !path.is_empty() && scope.shows(path) => format!("`{path}`: {message}"),
+            _ => "a rule that may involve hidden fields is broken".into(),
+        };
+        let violations: Vec<String> =
+            self.schema.into_iter().flat_map(|schema| schema.violations(document)).map(describe).collect();
+        if violations.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorCode::SchemaViolation,
+            format!("The document would break the collection's schema: {}", violations.join("; ")),
+        ))
+    }
+
+    /// `document`, which has its `_id`, as it is stored.
+    pub fn to_stored(&self, db: &str, document: Document) -> Result<Document> {
+        if self.special != Some(Special::Schemas) {
+            return Ok(document);
+        }
+        let mut schema = unescape(document);
+        let id = SchemaId::new(db, schema.get("_id").unwrap_or(&Bson::Null))
+            .ok_or_else(|| Error::invalid("A schema's `_id` is text or an ObjectId"))?;
+        id.stamp(&mut schema);
+        Ok(escape(schema, Dots::Kept))
+    }
+}

@@ -1,0 +1,103 @@
+//! The two steps of an agent's filtered write. The token is sealed, so any node can check it.
+
+use bson::{Bson, DateTime, Document, RawDocumentBuf, doc};
+use mongodb::ClientSession;
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, Job};
+use crate::cluster::{DUPLICATE_KEY, code_of};
+use crate::error::{Error, ErrorCode, Result};
+use crate::namespace::Namespace;
+use crate::state::{self, Digest, digest, random_text};
+
+const LIFETIME_MS: i64 = 5 * 60 * 1000;
+
+/// The rows that a filter matches now.
+pub(super) struct Matched {
+    pub ids: Vec<Bson>,
+    /// Differs if any row is added, removed or changed.
+    content: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Confirmation {
+    nonce: String,
+    rows: String,
+    expires_at: DateTime,
+}
+
+fn invalid(reason: &str) -> Error {
+    Error::new(ErrorCode::ConfirmationInvalid, format!("{reason}, so nothing was written"))
+        .with_hint("Call again without `confirm`, check the preview, and confirm that.")
+}
+
+impl Engine {
+    /// Refuses a filter that matches more than `limits.max_affected` rows.
+    pub(super) async fn matching(
+        &self,
+        job: &Job<'_>,
+        session: &mut ClientSession,
+        ns: &Namespace,
+        filter: Document,
+    ) -> Result<Matched> {
+        let most = self.settings.limits.max_affected;
+        let collection = ns.on::<RawDocumentBuf>(&self.cluster.client);
+        let mut cursor = collection
+            .find(filter)
+            .sort(doc! { "_id": 1 })
+            .limit(i64::from(most) + 1)
+            .max_time(job.time_left()?)
+            .session(&mut *session)
+            .await?;
+        let mut matched = Matched { ids: Vec::new(), content: Digest::default() };
+        while cursor.advance(session).await? {
+            let row = cursor.current();
+            matched.content = digest(&[&matched.content, row.as_bytes()]);
+            matched.ids.push(row.get("_id")?.map(Bson::try_from).transpose()?.unwrap_or_default());
+        }
+        if matched.ids.len() > most as usize {
+            return Err(Error::limit(format!(
+                "The filter matches more than {most} documents (limits.max_affected), so nothing was written"
+            ))
+            .with_hint("Narrow the filter, and write in several steps."));
+        }
+        Ok(matched)
+    }
+
+    pub(super) fn issue_confirmation(&self, job: &Job<'_>, matched: &Matched) -> Result<String> {
+        let expires_at = DateTime::now().saturating_add_millis(LIFETIME_MS);
+        self.sealer.seal(
+            &job.binding("confirm"),
+            &Confirmation { nonce: random_text::<16>(), rows: hex::encode(matched.content), expires_at },
+        )
+    }
+
+    /// Uses up `token`, in the write's own transaction.
+    pub(super) async fn redeem_confirmation(
+        &self,
+        job: &Job<'_>,
+        session: &mut ClientSession,
+        token: &str,
+        matched: &Matched,
+    ) -> Result<()> {
+        let confirmation: Confirmation = self
+            .sealer
+            .open(&job.binding("confirm"), token)
+            .ok_or_else(|| invalid("This confirmation is not for this user and these arguments"))?;
+        if confirmation.expires_at < DateTime::now() {
+            return Err(invalid("This confirmation is more than five minutes old"));
+        }
+        // Kept past the token's end, in case nodes' clocks differ.
+        let used = doc! { "_id": &confirmation.nonce, "expires_at": confirmation.expires_at.saturating_add_millis(LIFETIME_MS) };
+        match state::receipts().on::<Document>(&self.cluster.client).insert_one(used).session(session).await {
+            Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => {
+                Err(invalid("This confirmation has been used"))
+            }
+            Err(error) => Err(error.into()),
+            Ok(_) if confirmation.rows != hex::encode(matched.content) => {
+                Err(invalid("The matching documents have changed since the preview"))
+            }
+            Ok(_) => Ok(()),
+        }
+    }
+}

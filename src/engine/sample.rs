@@ -1,0 +1,133 @@
+//! Learns a collection's fields and indexes from what one caller may read, and remembers them for a while.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bson::{Document, doc};
+use tokio::sync::OnceCell;
+
+use super::Engine;
+use crate::acl::{Authorized, Scope, Source};
+use crate::document::Projection;
+use crate::error::{Error, ErrorCode, Result};
+use crate::metadata::Collection;
+use crate::schema::Fields;
+
+const NEWEST: u32 = 150;
+const OLDEST: u32 = 50;
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// In fields, over all samples.
+const CAPACITY: u64 = 100_000;
+
+/// What some documents of a collection look like.
+#[derive(Debug, Default)]
+pub(crate) struct Sample {
+    pub fields: Fields,
+    /// The `keys`, and `unique`, of each index whose keys the caller may read.
+    pub indexes: Vec<Document>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    generation: u64,
+    rows: Vec<u8>,
+    projections: Vec<Projection>,
+}
+
+/// Callers who ask at once wait for one sample.
+type Slot = Arc<OnceCell<(Result<Arc<Sample>>, Instant)>>;
+
+pub(super) struct Samples(moka::sync::Cache<Key, Slot>);
+
+impl Samples {
+    pub fn new() -> Self {
+        let weight = |_: &Key, slot: &Slot| {
+            slot.get()
+                .and_then(|(sample, _)| sample.as_ref().ok())
+                .map_or(0, |sample| sample.fields.iter().count() as u32)
+                + 10
+        };
+        Self(
+            moka::sync::Cache::builder()
+                .max_capacity(CAPACITY)
+                .weigher(weight)
+                .time_to_idle(Duration::from_secs(600))
+                .build(),
+        )
+    }
+}
+
+/// An empty collection is cheap to sample and about to change, and a failure may pass.
+fn lifetime(sample: &Result<Arc<Sample>>) -> Duration {
+    match sample {
+        Ok(sample) if !sample.fields.is_empty() => Duration::from_secs(60),
+        Err(error) if error.code() != ErrorCode::Unavailable => Duration::from_secs(60),
+        _ => Duration::ZERO,
+    }
+}
+
+impl Engine {
+    /// The sample of `collection` for callers with the scope of `source`.
+    pub async fn sample(
+        self: &Arc<Self>,
+        collection: &Collection,
+        source: &Authorized<Source>,
+    ) -> Result<Arc<Sample>> {
+        let scope = source.scope();
+        let key = Key {
+            generation: collection.generation,
+            rows: scope.rows().to_vec()?,
+            projections: scope.projections().to_vec(),
+        };
+        let mut slot = self.samples.0.get_with_by_ref(&key, Slot::default);
+        match slot.get() {
+            Some((sample, taken)) if taken.elapsed() < lifetime(sample) => return sample.clone(),
+            Some(_) => {
+                slot = Slot::default();
+                self.samples.0.insert(key.clone(), slot.clone());
+            }
+            None => {}
+        }
+        let (engine, source) = (self.clone(), source.clone());
+        let filled = crate::cluster::promptly(async move {
+            let take = async || (engine.take_sample(&source).await.map(Arc::new), Instant::now());
+            let sample = slot.get_or_init(take).await.0.clone();
+            // Weighed again, now that it has its fields.
+            engine.samples.0.insert(key, slot);
+            Ok(sample)
+        });
+        filled.await?
+    }
+
+    async fn take_sample(&self, source: &Authorized<Source>) -> Result<Sample> {
+        let ends = [source.ends(NEWEST, true), source.ends(OLDEST, false)];
+        let mut found = self.lookup(&ends, (NEWEST + OLDEST) as usize, Instant::now() + TIME_LIMIT).await?;
+        let (oldest, mut documents) = (found.pop().unwrap_or_default(), found.pop().unwrap_or_default());
+        if documents.len() == NEWEST as usize {
+            documents.extend(oldest);
+        }
+        let indexes = self.index_specifications(&source.operation().0).await.or_else(|error: Error| {
+            match error.code() {
+                ErrorCode::Unavailable => Err(error),
+                // A view has none, and a MongoDB user may be unable to list them.
+                _ => Ok(Vec::new()),
+            }
+        })?;
+        Ok(Sample {
+            fields: Fields::from_documents(&documents),
+            indexes: indexes.iter().filter_map(|index| visible_index(index, source.scope())).collect(),
+        })
+    }
+}
+
+fn visible_index(index: &Document, scope: &Scope) -> Option<Document> {
+    let mut keys = index.get_document("key").ok()?.clone();
+    if keys.remove("_fts").and(keys.remove("_ftsx")).is_some() {
+        keys.extend(index.get_document("weights").ok()?.keys().map(|field| (field.clone(), "text".into())));
+    }
+    let mut shown = keys.keys().all(|field| scope.shows(field)).then(|| doc! { "keys": keys })?;
+    shown.extend(
+        index.get_bool("unique").is_ok_and(|unique| unique).then(|| ("unique".to_owned(), true.into())),
+    );
+    Some(shown)
+}

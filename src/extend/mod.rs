@@ -1,0 +1,20 @@
+//! What a program that embeds the library adds: named functions, and hooks around operations.
+
+mod function;
+mod hook;
+mod transaction;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use function::Function;
+pub(crate) use function::Registered;
+pub use hook::{Hook, OperationInfo, OperationKind};
+pub use transaction::Transaction;
+
+/// The registered functions and hooks. They are fixed before the server starts, so they need no lock.
+#[derive(Default)]
+pub(crate) struct Extensions {
+    pub functions: BTreeMap<String, Registered>,
+    pub hooks: Vec<Arc<dyn Hook>>,
+}

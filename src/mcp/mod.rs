@@ -1,0 +1,26 @@
+//! The tools, resources and notifications of MCP, over any [`McpAware`] provider. It knows nothing of MongoDB.
+
+mod arguments;
+mod aware;
+mod call;
+mod discover;
+mod handler;
+mod http;
+mod listener;
+mod prompts;
+mod registry;
+mod resource;
+mod resources;
+mod search;
+mod sessions;
+mod tool_list;
+mod tools;
+
+pub use aware::{Changes, InvalidationHook, McpAware, McpContext};
+pub use call::{Call, CallResult, Descriptor};
+pub(crate) use handler::serve_stdio;
+pub(crate) use http::Endpoint;
+pub(crate) use registry::Registry;
+pub(crate) use resource::Transport;
+pub use resource::{Action, Example, McpResource, Param, ParamType};
+pub(crate) use tools::{Tools, WriteLog};

@@ -1,0 +1,10 @@
+//! What is known about a collection's documents: their JSON Schema, and the types of their fields.
+
+mod compile;
+mod fields;
+mod rewrite;
+mod sample;
+
+pub(crate) use compile::{Schema, SchemaId, SchemaSource, Violation, check_storable};
+pub(crate) use fields::{Field, FieldType, Fields};
+pub(crate) use rewrite::{REFERENCE, for_each_subschema};

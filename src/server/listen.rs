@@ -1,0 +1,69 @@
+//! Accepts connections: a bounded number, and none that stalls for long.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tower::Service;
+
+use super::Node;
+
+/// Runs until it is dropped.
+pub(super) async fn accept(listener: TcpListener, router: Router, node: &Node) -> anyhow::Result<()> {
+    let limits = &node.settings.limits;
+    let places = Arc::new(Semaphore::new(limits.max_connections.min(Semaphore::MAX_PERMITS)));
+    loop {
+        let place = places.clone().acquire_owned().await?;
+        let (socket, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // Most likely out of file descriptors, which passes as connections close.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        // Without this, a reply in two writes waits for the client's delayed acknowledgement.
+        let _ = socket.set_nodelay(true);
+        let serving = serve(socket, peer, router.clone(), limits.client_timeout(), node.shutdown.clone());
+        node.api.tasks.spawn(async move {
+            serving.await;
+            drop(place);
+        });
+    }
+}
+
+async fn serve(
+    socket: impl AsyncRead + AsyncWrite + Send + 'static,
+    peer: SocketAddr,
+    router: Router,
+    patience: Duration,
+    shutdown: CancellationToken,
+) {
+    let mut socket = TimeoutWriter::new(socket);
+    socket.set_timeout(Some(patience));
+    let service = hyper::service::service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        router.clone().call(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .serve_connection(TokioIo::new(Box::pin(socket)), service)
+        .with_upgrades();
+    let mut connection = std::pin::pin!(connection);
+    if shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        // A client that hangs up or stalls is no fault of the server's.
+        let _ = connection.await;
+    }
+}

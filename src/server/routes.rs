@@ -1,0 +1,144 @@
+//! The server's own paths, and the fallback that hands every other to the API.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{ConnectInfo, FromRequestParts, Request, State, WebSocketUpgrade};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use axum::{Json, Router, middleware};
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, ORIGIN, UPGRADE, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderValue, StatusCode};
+use serde_json::json;
+
+use super::{Node, cors, reply, streams};
+use crate::api::{ApiRequest, Outcome};
+use crate::auth::Principal;
+use crate::error::{Error, ErrorCode, Result, catching_panics};
+
+pub(super) fn router(node: Arc<Node>) -> Router {
+    Router::new()
+        .route("/ping", get(async || Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))))
+        .route("/ready", get(ready))
+        .route("/mcp", any(mcp))
+        .route("/mcp/", any(mcp))
+        .fallback(api)
+        .layer(middleware::from_fn_with_state(node.clone(), cors::apply))
+        .with_state(node)
+}
+
+async fn ready(State(node): State<Arc<Node>>) -> Result<Response> {
+    node.api.store.health.check().map(|()| Json(json!({ "status": "ready" })).into_response())
+}
+
+impl Node {
+    /// Who sent this request.
+    pub(crate) async fn authenticate(&self, parts: &Parts) -> Result<Principal> {
+        let peer = parts
+            .extensions
+            .get::<ConnectInfo<SocketAddr>>()
+            .map(|ConnectInfo(peer)| peer.ip().to_canonical());
+        self.api.authenticator.authenticate(&parts.headers, peer).await
+    }
+
+    /// A whole body of at most `limit` bytes. One that says it is larger is refused unread.
+    pub(crate) async fn read_body(&self, parts: &Parts, body: Body, limit: usize) -> Result<Bytes> {
+        let too_large = || {
+            Error::limit(format!("The body is larger than {limit} bytes (limits.max_body_bytes)"))
+                .with_status(StatusCode::PAYLOAD_TOO_LARGE)
+        };
+        let declared =
+            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+        if declared.is_some_and(|length| length > limit as u64) {
+            return Err(too_large());
+        }
+        match tokio::time::timeout(self.settings.limits.client_timeout(), axum::body::to_bytes(body, limit))
+            .await
+        {
+            Ok(Ok(bytes)) => Ok(bytes),
+            Ok(Err(error))
+                if std::error::Error::source(&error)
+                    .is_some_and(|cause| cause.is::<http_body_util::LengthLimitError>()) =>
+            {
+                Err(too_large())
+            }
+            Ok(Err(_)) => Err(Error::invalid("The body ended early")),
+            Err(_) => {
+                Err(Error::new(ErrorCode::Timeout, "The body did not arrive within limits.client_timeout_ms"))
+            }
+        }
+    }
+}
+
+async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
+    let answering = async {
+        node.mcp.check_source(&request)?;
+        let (parts, body) = request.into_parts();
+        let principal = node.authenticate(&parts).await?;
+        let body = node.read_body(&parts, body, node.settings.limits.mcp_body_bytes()).await?;
+        node.mcp.handle(principal, Request::from_parts(parts, body.into())).await
+    };
+    challenging(catching_panics(answering).await.into_response(), "Bearer realm=\"Docent\"")
+}
+
+async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let is_quiet = parts.headers.contains_key("no-auth-challenge")
+        || parts
+            .uri
+            .query()
+            .is_some_and(|query| query.split(['&', '=']).any(|name| name == "noauthchallenge"));
+    let answering = async {
+        let principal = node.authenticate(&parts).await?;
+        if principal.confinement.mcp_only {
+            return Err(Error::forbidden("This credential works only on /mcp"));
+        }
+        check_origin(&node, &parts)?;
+        let upgrade = if parts.headers.contains_key(UPGRADE) {
+            WebSocketUpgrade::from_request_parts(&mut parts, &()).await.ok()
+        } else {
+            None
+        };
+        let body = node.read_body(&parts, body, node.settings.limits.http_body_bytes()).await?;
+        let call = node.api.call(principal, ApiRequest::from_network(parts, body)?)?;
+        let request = call.request.clone();
+        match node.api.run(call).await? {
+            Outcome::Stream(subscription) => Ok(streams::respond(&node, subscription, upgrade)),
+            Outcome::Data(data) => reply::data(data, &request),
+            Outcome::Written(written) => reply::written(written, &request, &node.settings),
+            Outcome::Defined(defined) => reply::defined(&defined),
+        }
+    };
+    let response = catching_panics(answering).await.into_response();
+    if is_quiet { response } else { challenging(response, "Basic realm=\"RESTHeart Realm\"") }
+}
+
+/// A browser sends its saved credentials with any site's form or WebSocket, and CORS stops neither.
+fn check_origin(node: &Node, parts: &Parts) -> Result<()> {
+    let is_exposed = parts.method != http::Method::GET || parts.headers.contains_key(UPGRADE);
+    let Some(origin) =
+        parts.headers.get(ORIGIN).filter(|_| is_exposed).map(|origin| origin.to_str().unwrap_or("?"))
+    else {
+        return Ok(());
+    };
+    let is_own = origin
+        .split_once("://")
+        .is_some_and(|(_, host)| parts.headers.get(http::header::HOST).is_some_and(|own| own == host))
+        || url::Url::parse(&node.settings.public_base())
+            .is_ok_and(|url| url.origin().ascii_serialization() == origin);
+    if is_own || node.settings.allows_origin(origin) {
+        return Ok(());
+    }
+    Err(Error::forbidden(format!("The Origin `{origin}` is not allowed"))
+        .with_hint("Add it to allowed_origins."))
+}
+
+fn challenging(mut response: Response, challenge: &'static str) -> Response {
+    if response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+    }
+    response
+}

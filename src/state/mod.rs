@@ -1,0 +1,86 @@
+//! Docent's own records, in the reserved database: keys, secrets, the audit log and notes.
+
+mod audit;
+mod keys;
+mod notes;
+mod seal;
+
+use std::time::Duration;
+
+use anyhow::Context;
+pub(crate) use audit::{AuditOutcome, AuditRecord};
+use bson::{Binary, Document, doc};
+pub(crate) use keys::{ApiKey, Keys};
+use mongodb::options::{IndexOptions, ReturnDocument};
+use mongodb::{Client, IndexModel};
+pub(crate) use notes::Note;
+pub(crate) use seal::{Digest, Sealer, digest, random_bytes, random_text};
+
+use crate::cluster::{Cluster, DUPLICATE_KEY, code_of, is_unauthorized};
+use crate::namespace::{Namespace, STATE_DB};
+
+/// Raised, with a migration, when stored records change in a way that older code would misread.
+const FORMAT_VERSION: i32 = 1;
+
+pub(crate) fn keys() -> Namespace {
+    Namespace::new(STATE_DB, "keys")
+}
+
+pub(crate) fn notes() -> Namespace {
+    Namespace::new(STATE_DB, "notes")
+}
+
+pub(crate) fn audit() -> Namespace {
+    Namespace::new(STATE_DB, "audit")
+}
+
+/// Used confirmations, and the results of writes that had an idempotency key.
+pub(crate) fn receipts() -> Namespace {
+    Namespace::new(STATE_DB, "receipts")
+}
+
+/// Checks the format version, prepares the collections if `create` allows, and returns the cluster's secret.
+pub(crate) async fn open(cluster: &Cluster, create: bool) -> anyhow::Result<Sealer> {
+    let meta = Namespace::new(STATE_DB, "meta").on::<Document>(&cluster.client);
+    let id = doc! { "_id": "cluster" };
+    let mut found = match meta.find_one(id.clone()).await {
+        Err(error) if is_unauthorized(&error) => None,
+        found => found?,
+    };
+    let create = create && cluster.state_writable;
+    if found.is_none() && create {
+        let secret =
+            Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: random_bytes::<32>().into() };
+        let first = doc! { "$setOnInsert": { "format": FORMAT_VERSION, "secret": secret } };
+        found = match meta
+            .find_one_and_update(id.clone(), first)
+            .upsert(true)
+            .return_document(ReturnDocument::After)
+            .await
+        {
+            Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => meta.find_one(id).await?,
+            stored => stored?,
+        };
+    }
+    let Some(found) = found else { return Ok(Sealer::new(&random_bytes::<32>())) };
+    let format = found.get_i32("format").context("docent.meta has no format version")?;
+    anyhow::ensure!(
+        format == FORMAT_VERSION,
+        "the `{STATE_DB}` database has format {format}, and this Docent reads format {FORMAT_VERSION}: upgrade Docent"
+    );
+    if create {
+        for ns in [audit(), receipts()] {
+            expire_records(&cluster.client, &ns).await?;
+        }
+    }
+    Ok(Sealer::new(found.get_binary_generic("secret").context("docent.meta has no secret")?))
+}
+
+/// Has MongoDB delete each record of `ns` at its `expires_at`. This also creates the collection.
+async fn expire_records(client: &Client, ns: &Namespace) -> mongodb::error::Result<()> {
+    let options = IndexOptions::builder().expire_after(Duration::ZERO).build();
+    ns.on::<Document>(client)
+        .create_index(IndexModel::builder().keys(doc! { "expires_at": 1 }).options(options).build())
+        .await
+        .map(drop)
+}

@@ -1,0 +1,114 @@
+//! One MongoDB cursor, and the subscribers that share it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use http::StatusCode;
+use mongodb::Client;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::cursor::{self, Cursor};
+use super::inbox::Inbox;
+use super::{Event, Reason};
+use crate::ejson::JsonMode;
+use crate::error::{Error, ErrorCode, Result};
+use crate::operation::BoundStream;
+
+/// How long MongoDB holds an idle read. Long, so that idle streams cost next to nothing.
+const IDLE_READ: Duration = Duration::from_secs(10);
+const REOPEN: Duration = Duration::from_millis(250);
+/// Events are handed out in runs, so that a burst wakes each subscriber once.
+const RUN_BYTES: usize = 64 * 1024;
+
+pub(super) struct Feed {
+    pub stream: BoundStream,
+    pub json: JsonMode,
+    pub inboxes: Mutex<HashMap<u64, Arc<Inbox>>>,
+    /// Where the cursor is, or why it would not open. `None` until one is known.
+    position: watch::Sender<Option<Result<Option<String>>>>,
+    pub stop: CancellationToken,
+}
+
+impl Feed {
+    pub fn new(stream: BoundStream, json: JsonMode, stop: CancellationToken) -> Self {
+        Self { stream, json, inboxes: Mutex::default(), position: watch::Sender::new(None), stop }
+    }
+
+    /// Waits for the cursor to open. Every event after the token that this gives reaches the inboxes.
+    pub async fn opened(&self) -> Result<Option<String>> {
+        let position =
+            self.position.subscribe().wait_for(Option::is_some).await.map_err(Error::internal)?.clone();
+        position.unwrap_or(Ok(None))
+    }
+
+    /// Reads until it is stopped, or cannot go on.
+    pub async fn run(&self, client: &Client) -> Reason {
+        let mut opened = cursor::open(client, &self.stream, None, IDLE_READ).await;
+        let mut after = opened.as_ref().ok().and_then(cursor::position);
+        self.position.send_replace(Some(opened.as_ref().map(|_| after.clone()).map_err(Error::clone)));
+        if opened.is_err() {
+            return Reason::Failed;
+        }
+        loop {
+            let error = match opened {
+                Ok(mut cursor) => {
+                    let ended = self.stop.run_until_cancelled(self.pump(&mut cursor, &mut after)).await;
+                    match ended {
+                        Some(Err(error)) => error,
+                        Some(Ok(())) => return Reason::CollectionGone,
+                        None => return Reason::ShuttingDown,
+                    }
+                }
+                Err(error) => error,
+            };
+            match error.code() {
+                ErrorCode::Unavailable | ErrorCode::Timeout => {}
+                _ if error.status == StatusCode::GONE => return Reason::HistoryLost,
+                _ => return Reason::Failed,
+            }
+            if self.stop.run_until_cancelled(tokio::time::sleep(REOPEN)).await.is_none() {
+                return Reason::ShuttingDown;
+            }
+            opened = cursor::open(client, &self.stream, after.as_deref(), IDLE_READ).await;
+        }
+    }
+
+    /// Keeps `after` at the token from which another cursor would lose nothing.
+    async fn pump(&self, cursor: &mut Cursor, after: &mut Option<String>) -> Result<()> {
+        let mut next = cursor.next().await;
+        loop {
+            let (mut run, mut bytes) = (Vec::new(), 0);
+            // Takes what the driver already holds. `pending` is whatever stopped that.
+            let pending = loop {
+                let Some(Ok(raw)) = next else { break Some(next) };
+                bytes += raw.as_bytes().len();
+                run.extend(Event::new(&raw, self.json, self.stream.audience_field.as_deref())?.map(Arc::new));
+                match (bytes < RUN_BYTES).then(|| cursor.next().now_or_never()).flatten() {
+                    Some(ready) => next = ready,
+                    None => break None,
+                }
+            };
+            if let Some(last) = run.last() {
+                self.inboxes.lock().values().for_each(|inbox| inbox.deliver(&run));
+                *after = Some(last.token.clone());
+                self.position.send_replace(Some(Ok(after.clone())));
+            }
+            next = match pending {
+                Some(Some(Err(error))) => {
+                    // An idle stream moves on too, and its last event may have left the oplog.
+                    *after = cursor::position(cursor).max(after.take());
+                    return Err(cursor::failure(error));
+                }
+                Some(_) => return Ok(()),
+                None => {
+                    tokio::task::yield_now().await;
+                    cursor.next().await
+                }
+            };
+        }
+    }
+}
