@@ -14,6 +14,7 @@ mod ejson;
 mod engine;
 mod error;
 mod extend;
+mod graphql;
 mod mcp;
 mod metadata;
 mod namespace;

@@ -8,6 +8,7 @@ use mongodb::options::{Hint, ReadConcern, SelectionCriteria, WriteConcern};
 
 use crate::acl::Expansion;
 use crate::document::Update;
+use crate::graphql::{Prepared, Reply, RunAs, Service};
 use crate::metadata::{Owner, StoredPipeline};
 use crate::namespace::Namespace;
 
@@ -22,6 +23,7 @@ pub(crate) enum Operation {
     Watch(Watch),
     Annotate(Annotate),
     Invoke(Invoke),
+    QueryApp(Box<QueryApp>),
 }
 
 /// Where a read is served from, and how durable its data or a write must be.
@@ -183,6 +185,8 @@ pub(crate) struct WriteBounds {
     pub readable: bool,
     /// It sets a hidden field, so how many documents changed would tell their old values.
     pub blind: bool,
+    /// A GraphQL app that it stores must run as its caller.
+    pub apps_run_as_caller: bool,
 }
 
 /// The change that a write makes.
@@ -314,6 +318,15 @@ pub(crate) struct Annotate {
 pub(crate) struct Invoke {
     pub name: String,
     pub arguments: Document,
+}
+
+/// Runs a GraphQL query.
+#[derive(Debug)]
+pub(crate) struct QueryApp {
+    pub service: Arc<Service>,
+    pub run_as: RunAs,
+    /// The valid query, or the reply that refuses it.
+    pub query: Result<Prepared, Reply>,
 }
 
 /// What differs between a network request and a tool call. It is never printed, and permissions never see it.

@@ -3,6 +3,7 @@
 //! One three-valued evaluator serves both real requests, where nothing is unknown, and the catalog.
 
 mod accounts;
+mod apps;
 mod condition;
 mod evaluate;
 mod gate;

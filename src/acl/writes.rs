@@ -15,6 +15,7 @@ impl Grant<'_> {
     pub fn write(&self, mut write: Write) -> Result<Authorized<Write>> {
         let (scope, readable) = self.scope_of_reads(&write);
         write.bounds.readable = readable;
+        write.bounds.apps_run_as_caller = !self.gate.is_root();
         scope.check_filter(&write.filter)?;
         let mut merge = Update::default();
         if let Some(rules) = self.permission.map(|permission| &permission.rules) {

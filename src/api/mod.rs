@@ -2,6 +2,7 @@
 //!
 //! A network request and a tool call both end in [`Api::run`].
 
+mod graphql;
 mod mount;
 mod parameters;
 mod parse;

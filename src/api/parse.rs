@@ -95,6 +95,7 @@ impl Parser<'_> {
                     place,
                 );
             }
+            (Target::App(name), ..) => return Ok(Operation::QueryApp(Box::new(self.query_app(name)?))),
             (Target::Function(name), _, &Method::POST) => {
                 return Ok(Operation::Invoke(Invoke { name: name.clone(), arguments: self.object_body()? }));
             }

@@ -20,6 +20,9 @@ impl Parser<'_> {
             (_, &Method::PATCH) if collection.ns.coll == SCHEMAS => {
                 return Err(not_allowed(method).with_hint("Replace a schema with PUT."));
             }
+            (Place::Bulk, _) if collection.ns == parameters.settings.graphql.apps => {
+                return Err(Error::unsupported("GraphQL apps are written one at a time, by id"));
+            }
             (Place::Itself, &Method::POST) => self.post(parameters.write_mode(WriteMode::Insert)?)?,
             (Place::Document(segment), &Method::PUT) => {
                 let (id, mut document) = (id(segment)?, storable(self.object_body()?, WriteMode::Insert)?);

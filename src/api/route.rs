@@ -12,11 +12,13 @@ use crate::namespace::{Namespace, SCHEMAS};
 
 /// The first segment of a registered function's path.
 const FUNCTIONS: &str = "_functions";
+/// The first segment of a GraphQL app's path.
+const GRAPHQL: &str = "graphql";
 /// Paths that the server answers itself, and so no mount can use.
 const BUILT_IN_PATHS: [&str; 10] =
     ["mcp", "ping", "ready", "metrics", "openapi.json", "token", "logout", "authorize", "register", "revoke"];
 /// The same, for every path that starts with one of these.
-const BUILT_IN_PREFIXES: [&str; 5] = [FUNCTIONS, "graphql", "console", "roles", ".well-known"];
+const BUILT_IN_PREFIXES: [&str; 5] = [FUNCTIONS, GRAPHQL, "console", "roles", ".well-known"];
 /// Segments that are never a document's id.
 const KEYWORDS: [&str; 10] =
     ["_meta", "_size", "_indexes", "_aggrs", "_streams", "_notes", "*", ".", "..", ""];
@@ -36,6 +38,8 @@ pub(crate) enum Target {
     Database(String, Place),
     Collection(Namespace, Place),
     Function(String),
+    /// A GraphQL app.
+    App(String),
     /// No mount covers the path, or the grammar has no such form.
     Nowhere,
 }
@@ -117,6 +121,7 @@ impl Route {
     fn of_segments(segments: Vec<String>, mounts: &[Mount]) -> Self {
         let target = match segments.as_slice() {
             [first, name] if first == FUNCTIONS => Some(Target::Function(name.clone())),
+            [first, name] if first == GRAPHQL => Some(Target::App(name.clone())),
             [only] if BUILT_IN_PATHS.contains(&only.as_str()) => None,
             [first, ..] if BUILT_IN_PREFIXES.contains(&first.as_str()) => None,
             _ => mount::resolve(mounts, &segments).and_then(|resolved| target_of(&resolved)),
@@ -133,6 +138,7 @@ impl Route {
             Target::Function(name) => {
                 return Some(Self::of_segments(vec![FUNCTIONS.into(), name.clone()], mounts));
             }
+            Target::App(name) => return Some(Self::of_segments(vec![GRAPHQL.into(), name.clone()], mounts)),
             Target::Nowhere => return None,
         };
         let resolved: Vec<String> = names.into_iter().chain(place.segments()).map(str::to_owned).collect();
@@ -176,6 +182,7 @@ impl Route {
     /// Whether `method` here can change anything.
     pub fn writes(&self, method: &Method) -> bool {
         !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
+            && !matches!(self.target, Target::App(_))
     }
 
     /// Whether `method` here needs `allowManagementRequests`.

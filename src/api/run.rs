@@ -17,8 +17,8 @@ use crate::error::{Error, Result, catching_panics};
 use crate::extend::Extensions;
 use crate::metadata::{Owner, Snapshot, Store};
 use crate::operation::{
-    Annotate, BoundPipeline, BoundStream, Count, Delivery, Find, Invoke, Manage, Operation, Profile, Watch,
-    Write,
+    Annotate, BoundPipeline, BoundStream, Count, Delivery, Find, Invoke, Manage, Operation, Profile,
+    QueryApp, Watch, Write,
 };
 use crate::settings::Settings;
 use crate::state::{Digest, digest};
@@ -47,6 +47,8 @@ pub(crate) enum Outcome {
     Written(Written),
     Defined(Defined),
     Stream(Subscription),
+    /// A GraphQL reply in JSON, for a network request.
+    App(http::StatusCode, String),
 }
 
 /// An authorised operation of any kind.
@@ -59,6 +61,7 @@ pub(crate) enum Plan {
     Watch(Authorized<BoundStream>, Watch),
     Annotate(Authorized<Annotate>),
     Invoke(Authorized<Invoke>),
+    QueryApp(Box<Authorized<QueryApp>>),
 }
 
 /// Everything that serving a request needs.
@@ -124,6 +127,10 @@ impl Api {
     }
 
     fn plan_at(&self, call: &Call, route: &Route) -> Result<Plan> {
+        if let Target::App(name) = &route.target {
+            // As in RESTHeart, an unknown app is 404 whoever asks.
+            super::graphql::find_app(&call.snapshot, name)?;
+        }
         let grant = self.gate(&call.snapshot, &call.principal).admit(route, &call.request)?;
         Ok(match (Parser { parameters: self.parameters(call), snapshot: &call.snapshot }).parse(route)? {
             Operation::Find(find) => Plan::Find(grant.find(find)?),
@@ -133,6 +140,7 @@ impl Api {
             Operation::Manage(manage) => Plan::Manage(grant.permit(manage)),
             Operation::Watch(watch) => Plan::Watch(grant.watch(&watch)?, watch),
             Operation::Annotate(annotate) => Plan::Annotate(grant.permit(annotate)),
+            Operation::QueryApp(query) => Plan::QueryApp(Box::new(grant.permit(*query))),
             Operation::Invoke(invoke) => {
                 self.extensions.check(&invoke).map(|()| Plan::Invoke(grant.permit(invoke)))?
             }
@@ -192,6 +200,7 @@ impl Api {
             Plan::Invoke(invoke) => Box::pin(self.extensions.invoke(self, call, job, progress, &invoke))
                 .await
                 .map(Outcome::Written),
+            Plan::QueryApp(query) => Box::pin(self.query_app(call, job, &query)).await,
             Plan::Manage(manage) => Ok(match Box::pin(engine.manage(job, &manage)).await? {
                 Managed::Read(data) => Outcome::Data(data),
                 Managed::Defined(defined) => Outcome::Defined(defined),

@@ -6,6 +6,7 @@ mod collection;
 mod collection_call;
 mod database;
 mod function;
+mod graphql;
 mod knowledge;
 mod mongo;
 mod pipeline;
@@ -16,4 +17,5 @@ mod view;
 mod writable;
 
 pub(crate) use function::FunctionProvider;
+pub(crate) use graphql::GraphQlProvider;
 pub(crate) use mongo::MongoProvider;

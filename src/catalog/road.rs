@@ -100,7 +100,7 @@ pub(super) async fn run(
             let is_empty = written.preview.as_ref().is_some_and(|preview| preview.matched == 0);
             (report(written, &method, api.settings.limits.max_result_bytes), is_empty)
         }
-        Outcome::Defined(_) | Outcome::Stream(_) => {
+        Outcome::Defined(_) | Outcome::Stream(_) | Outcome::App(..) => {
             return Err(Error::internal("a tool call became a request that tools cannot make"));
         }
     };

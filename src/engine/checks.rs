@@ -3,11 +3,13 @@
 use bson::{Bson, Document};
 use http::StatusCode;
 
+use super::apps::{self, AppRules};
 use crate::acl::{Permission, Scope};
 use crate::error::{Error, ErrorCode, Result};
 use crate::metadata::escape::{Dots, escape, unescape};
 use crate::metadata::{Problems, Snapshot};
 use crate::namespace::{Namespace, SCHEMAS};
+use crate::operation::Write;
 use crate::schema::{Schema, SchemaId, Violation, check_storable};
 use crate::settings::Settings;
 
@@ -17,6 +19,7 @@ pub(super) enum Special {
     Users,
     Permissions,
     Schemas,
+    Apps,
 }
 
 impl Special {
@@ -24,13 +27,14 @@ impl Special {
         match ns {
             _ if *ns == settings.auth.users => Some(Self::Users),
             _ if *ns == settings.auth.acl => Some(Self::Permissions),
+            _ if *ns == settings.graphql.apps => Some(Self::Apps),
             _ => (ns.coll == SCHEMAS).then_some(Self::Schemas),
         }
     }
 
     /// Whether its documents are stored escaped, and so are unescaped when read.
     pub fn is_escaped(self) -> bool {
-        self == Self::Schemas
+        matches!(self, Self::Schemas | Self::Apps)
     }
 }
 
@@ -38,12 +42,15 @@ impl Special {
 pub(super) struct Checks<'a> {
     schema: Option<&'a Schema>,
     pub special: Option<Special>,
+    /// Set for the apps collection.
+    apps: Option<AppRules<'a>>,
     settings: &'a Settings,
 }
 
 impl<'a> Checks<'a> {
     /// Fails if the collection names a schema that cannot be used, so that nothing goes in unchecked.
-    pub fn of(ns: &Namespace, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
+    pub fn of(write: &Write, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
+        let ns = &write.ns;
         let schema =
             snapshot.collection(ns).map_or(Ok(None), |collection| collection.schema()).map_err(|cause| {
                 Error::unavailable(format!(
@@ -51,12 +58,15 @@ impl<'a> Checks<'a> {
                 ))
                 .with_status(StatusCode::INTERNAL_SERVER_ERROR)
             })?;
-        Ok(Self { schema, special: Special::of(ns, settings), settings })
+        let special = Special::of(ns, settings);
+        let apps = (special == Some(Special::Apps))
+            .then_some(AppRules { stored: &snapshot.apps, as_caller_only: write.bounds.apps_run_as_caller });
+        Ok(Self { schema, special, apps, settings })
     }
 
     /// The checks of a delete, which are none.
     pub fn for_deleting(ns: &Namespace, settings: &'a Settings) -> Self {
-        Self { schema: None, special: Special::of(ns, settings), settings }
+        Self { schema: None, special: Special::of(ns, settings), apps: None, settings }
     }
 
     /// Whether the result of an update must be read back and checked.
@@ -76,6 +86,9 @@ impl<'a> Checks<'a> {
                 check_storable(&unescape(document.clone())).map_err(|cause| {
                     Error::invalid(format!("This is not a draft-04 JSON Schema: {cause}"))
                 })?;
+            }
+            Some(Special::Apps) => {
+                self.apps.iter().try_for_each(|rules| rules.check(document, self.settings))?
             }
             Some(Special::Users) | None => {}
         }
@@ -97,6 +110,9 @@ impl<'a> Checks<'a> {
 
     /// `document`, which has its `_id`, as it is stored.
     pub fn to_stored(&self, db: &str, document: Document) -> Result<Document> {
+        if self.special == Some(Special::Apps) {
+            return Ok(apps::to_stored(document));
+        }
         if self.special != Some(Special::Schemas) {
             return Ok(document);
         }

@@ -1,6 +1,7 @@
 //! Runs authorised operations on MongoDB. It knows nothing of HTTP or MCP.
 
 mod aggregate;
+mod apps;
 mod checks;
 mod confirm;
 mod expand;

@@ -60,7 +60,7 @@ impl Engine {
         let checks = if write.mutation.deletes() {
             Checks::for_deleting(&write.ns, &self.settings)
         } else {
-            Checks::of(&write.ns, job.snapshot, &self.settings)?
+            Checks::of(&write, job.snapshot, &self.settings)?
         };
         if job.profile.agent().is_some() {
             self.check_agent_limits(&write)?;
@@ -82,6 +82,10 @@ impl Engine {
         }
         if checks.special == Some(Special::Users) {
             self.hash_passwords(&mut write.mutation).await?;
+        }
+        if checks.special == Some(Special::Apps) {
+            super::apps::check_distinct(write.mutation.documents_mut())?;
+            write.mutation.update_mut().into_iter().for_each(super::apps::update_to_stored);
         }
         match &mut write.mutation {
             Mutation::Update(_, Modification::Operators(update), _) => update.set(ETAG, etag),

@@ -26,7 +26,7 @@ pub trait Hook: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OperationKind {
-    /// Finds, counts or aggregates documents.
+    /// Finds, counts or aggregates documents, or runs a GraphQL query.
     Read,
     /// Inserts documents.
     Create,
@@ -78,7 +78,11 @@ impl Extensions {
         }
         let mutation = if let Plan::Write(write) = plan { Some(&write.operation().mutation) } else { None };
         let ns = if let Target::Collection(ns, _) = &route.target { Some(ns) } else { None };
-        let body = call.request.body(settings.limits.max_depth)?.filter(|_| ns != Some(&settings.auth.users));
+        let body = match call.request.body(settings.limits.max_depth) {
+            // A bare GraphQL query is not JSON.
+            Err(_) if matches!(plan, Plan::QueryApp(_)) => None,
+            body => body?.filter(|_| ns != Some(&settings.auth.users)),
+        };
         let operation = Box::new(OperationInfo {
             caller: call.principal.clone(),
             kind: kind_of(plan),
@@ -111,7 +115,7 @@ impl Extensions {
 
 fn kind_of(plan: &Plan) -> OperationKind {
     match plan {
-        Plan::Find(_) | Plan::Count(_) | Plan::Aggregate(_) => OperationKind::Read,
+        Plan::Find(_) | Plan::Count(_) | Plan::Aggregate(_) | Plan::QueryApp(_) => OperationKind::Read,
         Plan::Write(write) if write.operation().mutation.only_inserts() => OperationKind::Create,
         Plan::Write(write) if write.operation().mutation.deletes() => OperationKind::Delete,
         Plan::Write(_) => OperationKind::Update,

@@ -7,6 +7,7 @@ use imbl::OrdMap;
 
 use super::{Collection, CollectionInfo, DatabaseMetadata, Diagnostic, Owner, SchemaStore};
 use crate::acl::Acl;
+use crate::graphql::Apps;
 use crate::namespace::Namespace;
 use crate::settings::Settings;
 use crate::state::Note;
@@ -24,6 +25,7 @@ pub(crate) struct Snapshot {
     pub databases: OrdMap<String, Database>,
     pub schemas: SchemaStore,
     pub acl: Arc<Acl>,
+    pub apps: Arc<Apps>,
     pub notes: OrdMap<Namespace, Arc<[Note]>>,
 }
 
@@ -54,7 +56,12 @@ impl Snapshot {
             .iter()
             .filter_map(|(name, database)| Some(database.metadata.as_ref()?.problems.at(name)));
         let collections = self.collections().flat_map(|collection| collection.problems.at(&collection.ns));
-        databases.flatten().chain(collections).chain(self.acl.diagnostics()).collect()
+        databases
+            .flatten()
+            .chain(collections)
+            .chain(self.acl.diagnostics())
+            .chain(self.apps.diagnostics())
+            .collect()
     }
 
     /// Sets a database's metadata document, compiling it if it is new. Returns whether anything changed.

@@ -31,6 +31,7 @@ pub(crate) enum Change {
     Indexes(Namespace),
     Schemas(String),
     Permissions,
+    Apps,
     Notes,
     /// One user, or any.
     Users(Option<String>),
@@ -44,6 +45,7 @@ impl Change {
         Some(match ns.coll.as_str() {
             _ if *ns == settings.auth.users => Self::Users(id.map(str::to_owned)),
             _ if *ns == settings.auth.acl => Self::Permissions,
+            _ if *ns == settings.graphql.apps => Self::Apps,
             _ if *ns == state::keys() => Self::Keys(id.map(str::to_owned)),
             _ if *ns == state::notes() => Self::Notes,
             _ if is_reserved_db(&ns.db) => return None,
@@ -58,7 +60,13 @@ impl Change {
 
     /// The collections, besides `_properties` and `_schemas`, that [`Change::of_write`] knows.
     pub(super) fn watched(settings: &Settings) -> Vec<Namespace> {
-        vec![settings.auth.users.clone(), settings.auth.acl.clone(), state::keys(), state::notes()]
+        vec![
+            settings.auth.users.clone(),
+            settings.auth.acl.clone(),
+            settings.graphql.apps.clone(),
+            state::keys(),
+            state::notes(),
+        ]
     }
 }
 
@@ -194,6 +202,14 @@ impl Store {
             Change::Permissions => {
                 let stored = fetch::documents(client, &settings.auth.acl, doc! {}).await?;
                 return Ok(next.acl.updated(stored, settings).map(|acl| next.acl = Arc::new(acl)).is_some());
+            }
+            Change::Apps => {
+                let stored = fetch::documents(client, &settings.graphql.apps, doc! {}).await?;
+                return Ok(next
+                    .apps
+                    .updated(stored, settings)
+                    .map(|apps| next.apps = Arc::new(apps))
+                    .is_some());
             }
             Change::Notes if settings.mcp.annotations => {
                 let notes = fetch::documents(client, &state::notes(), doc! {})

@@ -12,7 +12,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::{Docent, listen, routes};
 use crate::api::Api;
 use crate::auth::{Authenticator, Passwords};
-use crate::catalog::{FunctionProvider, MongoProvider};
+use crate::catalog::{FunctionProvider, GraphQlProvider, MongoProvider};
 use crate::cluster::{Cluster, DUPLICATE_KEY, code_of, is_unauthorized};
 use crate::engine::Engine;
 use crate::extend::Extensions;
@@ -90,6 +90,9 @@ impl Node {
         let mut all: Vec<Arc<dyn McpAware>> = Vec::new();
         if settings.mongo.mcp {
             all.push(Arc::new(MongoProvider::new(api.clone())));
+        }
+        if settings.graphql.mcp {
+            all.push(Arc::new(GraphQlProvider::new(api.clone())));
         }
         all.push(Arc::new(FunctionProvider::new(api.clone())));
         all.extend(providers);

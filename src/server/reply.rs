@@ -66,6 +66,10 @@ pub(super) fn data(data: Data, request: &ApiRequest) -> Result<Response> {
     }
 }
 
+pub(super) fn graphql(status: StatusCode, json: String) -> Response {
+    (status, [(CONTENT_TYPE, "application/graphql-response+json")], json).into_response()
+}
+
 pub(super) fn defined(defined: &Defined) -> Result<Response> {
     let (status, etag) = match defined {
         Defined::Created(etag) => (StatusCode::CREATED, *etag),

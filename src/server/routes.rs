@@ -109,6 +109,7 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
             Outcome::Stream(subscription) => Ok(streams::respond(&node, subscription, upgrade)),
             Outcome::Data(data) => reply::data(data, &request),
             Outcome::Written(written) => reply::written(written, &request, &node.settings),
+            Outcome::App(status, json) => Ok(reply::graphql(status, json)),
             Outcome::Defined(defined) => reply::defined(&defined),
         }
     };

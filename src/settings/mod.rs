@@ -147,11 +147,18 @@ impl Default for MongoSettings {
 pub(crate) struct GraphQlSettings {
     pub mcp: bool,
     pub apps: Namespace,
+    pub max_aliases: usize,
+    pub max_documents: usize,
 }
 
 impl Default for GraphQlSettings {
     fn default() -> Self {
-        Self { mcp: true, apps: Namespace::new("restheart", "gql-apps") }
+        Self {
+            mcp: true,
+            apps: Namespace::new("restheart", "gql-apps"),
+            max_aliases: 100,
+            max_documents: 10_000,
+        }
     }
 }
 

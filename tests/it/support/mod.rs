@@ -19,6 +19,7 @@ mod app;
 mod caller;
 mod cluster;
 mod events;
+mod javascript;
 #[path = "../../../src/demo/mongod.rs"]
 pub mod mongod;
 mod node;
@@ -30,6 +31,7 @@ pub use app::{TestApp, TestAppBuilder};
 pub use caller::{Caller, Reply};
 pub use cluster::{Cluster, document};
 pub use events::{Event, EventStream};
+pub use javascript::run_node_test;
 pub use node::{CommandOutput, Node, docent};
 
 /// The password of every seeded user.

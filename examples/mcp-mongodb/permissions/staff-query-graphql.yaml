@@ -1,0 +1,2 @@
+roles: [analyst, clerk]
+predicate: path('/graphql/warehouse') and method(POST)

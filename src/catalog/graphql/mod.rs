@@ -1,0 +1,85 @@
+//! The provider of GraphQL apps.
+
+mod builder;
+mod outline;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::Method;
+
+use super::road::{self, Prepared};
+use super::view::{Bases, Pinned, View};
+use crate::api::{Api, ApiRequest, Route, Target};
+use crate::ejson::from_value;
+use crate::error::{Error, Result};
+use crate::graphql::App;
+use crate::mcp::{Call, CallResult, Descriptor, InvalidationHook, McpAware, McpContext, McpResource};
+use crate::metadata::Snapshot;
+
+pub(crate) struct GraphQlProvider {
+    api: Arc<Api>,
+    bases: Bases,
+}
+
+impl GraphQlProvider {
+    pub fn new(api: Arc<Api>) -> Self {
+        Self { bases: Bases::of(&api), api }
+    }
+
+    fn view<'a>(&'a self, snapshot: &'a Snapshot, ctx: &'a McpContext) -> View<'a> {
+        View { gate: self.api.gate(snapshot, &ctx.principal), bases: &self.bases }
+    }
+
+    fn request(&self, call: &Call) -> Result<ApiRequest> {
+        let body = from_value(&call.args.clone().into(), self.api.settings.limits.max_depth)?;
+        Ok(ApiRequest::new(Method::POST, Pinned::of(&call.resource)?.route.path()).with_json(&body))
+    }
+}
+
+/// The app whose own URI is `route`. Its `_id` is an alias over HTTP, but names no resource.
+fn app_at<'a>(snapshot: &'a Snapshot, route: &Route) -> Option<&'a Arc<App>> {
+    let Target::App(uri) = &route.target else { return None };
+    snapshot.apps.find(uri).filter(|app| app.uri.as_ref() == Some(uri))
+}
+
+#[async_trait]
+impl McpAware for GraphQlProvider {
+    fn register_invalidation_hook(&self, hook: InvalidationHook) {
+        self.api.store.on_publish(move || hook.invalidate());
+    }
+
+    fn describe_mcp(&self, ctx: &McpContext) -> Vec<Arc<McpResource>> {
+        let snapshot = self.api.store.latest();
+        let view = self.view(&snapshot, ctx);
+        let built = snapshot
+            .apps
+            .served()
+            .filter_map(|(uri, app)| builder::build(view, &view.route(&Target::App(uri.clone()))?, app));
+        built.map(Arc::new).collect()
+    }
+
+    fn find(&self, ctx: &McpContext, reference: &str) -> Option<Arc<McpResource>> {
+        let (snapshot, route) = (self.api.store.latest(), self.bases.route_of(reference, &self.api)?);
+        let resource = builder::build(self.view(&snapshot, ctx), &route, app_at(&snapshot, &route)?)?;
+        Some(Pinned { snapshot, route }.attach(resource))
+    }
+
+    async fn context(&self, _ctx: &McpContext, resource: &McpResource) -> Result<McpResource> {
+        let Pinned { snapshot, route } = Pinned::of(resource)?;
+        builder::detail(
+            app_at(snapshot, route).ok_or_else(|| Error::internal("a pinned app is missing"))?,
+            resource.clone(),
+        )
+    }
+
+    async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
+        road::require_http(&call)?;
+        road::describe(&self.api, &self.bases, ctx, &call, self.request(&call)?)
+    }
+
+    async fn call(&self, ctx: &McpContext, call: Call) -> Result<CallResult> {
+        let prepared = Prepared { request: self.request(&call)?, hints: Vec::new() };
+        road::run(&self.api, ctx, &call, prepared).await.map(|(result, _)| result)
+    }
+}

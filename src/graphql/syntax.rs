@@ -1,0 +1,109 @@
+//! GraphQL text to syntax trees, for queries and schemas alike.
+
+use async_graphql_parser::types::{ExecutableDocument, ServiceDocument};
+use async_graphql_parser::{Error, Pos};
+
+/// The parser recurses on the stack, and refuses deeper selections itself only after it has.
+pub(super) const MAX_NESTING: usize = 64;
+
+/// Why text is not GraphQL, and where.
+#[derive(Debug)]
+pub(super) struct SyntaxError {
+    pub message: String,
+    pub position: Option<Pos>,
+}
+
+impl From<Error> for SyntaxError {
+    fn from(error: Error) -> Self {
+        let text = error.to_string();
+        // The parser draws the whole faulty line before it says what it expected.
+        let message = text.rsplit_once(" = ").map(|(_, reason)| reason.replace('_', " ")).unwrap_or(text);
+        Self { message, position: error.positions().next() }
+    }
+}
+
+pub(super) fn parse_query(text: &str) -> Result<ExecutableDocument, SyntaxError> {
+    Ok(async_graphql_parser::parse_query(screen(text)?)?)
+}
+
+pub(super) fn parse_schema(text: &str) -> Result<ServiceDocument, SyntaxError> {
+    Ok(async_graphql_parser::parse_schema(screen(text)?)?)
+}
+
+/// Refuses text that nests too deep, and closes up types such as `[ Item ] !`, which the parser wants unspaced.
+fn screen(text: &str) -> Result<String, SyntaxError> {
+    let mut screened = String::with_capacity(text.len());
+    let mut depth = 0_usize;
+    let mut rest = text;
+    while let Some(first) = rest.chars().next() {
+        let (token, after) = rest.split_at(token_length(rest, first));
+        rest = after;
+        match first {
+            '{' | '[' | '(' => depth += 1,
+            '}' | ']' | ')' => depth = depth.saturating_sub(1),
+            ' ' | '\t' if screened.ends_with('[') || rest.starts_with([']', '!']) => continue,
+            _ => {}
+        }
+        if depth > MAX_NESTING {
+            return Err(SyntaxError {
+                message: format!("nested deeper than {MAX_NESTING} levels"),
+                position: None,
+            });
+        }
+        screened.push_str(token);
+    }
+    Ok(screened)
+}
+
+/// The length of the string, comment, run of blanks or single character that `text` starts with.
+fn token_length(text: &str, first: char) -> usize {
+    let end = match first {
+        '"' if text.starts_with(r#"""""#) => {
+            string_end(text, r#"""""#, |rest| rest.starts_with(br#"\""""#), 4)
+        }
+        '"' => string_end(text, "\"", |rest| rest.starts_with(b"\\"), 2),
+        '#' => text.find(['\n', '\r']),
+        ' ' | '\t' => text.find(|next| next != ' ' && next != '\t'),
+        _ => Some(first.len_utf8()),
+    };
+    end.unwrap_or(text.len())
+}
+
+fn string_end(text: &str, quote: &str, is_escape: fn(&[u8]) -> bool, escape_length: usize) -> Option<usize> {
+    let mut at = quote.len();
+    loop {
+        let rest = text.as_bytes().get(at..)?;
+        if rest.starts_with(quote.as_bytes()) {
+            return Some(at + quote.len());
+        }
+        at += if is_escape(rest) { escape_length } else { 1 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn closes_up_types_and_leaves_strings_and_comments_alone() {
+        let text = "a: [ Int ! ] ! \"[ é\\\" ]\" \"\"\" \\\"\"\" [ \"\"\" # [ x\n";
+        assert_eq!(screen(text).unwrap(), "a: [Int!]! \"[ é\\\" ]\" \"\"\" \\\"\"\" [ \"\"\" # [ x\n");
+    }
+
+    #[test]
+    fn counts_only_real_brackets_toward_the_depth() {
+        let brackets = "[".repeat(50_000);
+        assert!(parse_query(&format!("{{ a(b: \"{brackets}\") }} # {brackets}")).is_ok());
+        let error = parse_query(&format!("{{ a(b: {brackets}) }}")).unwrap_err();
+        assert_eq!(error.message, "nested deeper than 64 levels");
+    }
+
+    #[test]
+    fn an_error_says_what_was_expected_without_quoting_the_line() {
+        let error = parse_query("{ items(limit: ) }").unwrap_err();
+        assert_eq!(
+            (error.message.as_str(), error.position),
+            ("expected value", Some(Pos { line: 1, column: 16 }))
+        );
+    }
+}
