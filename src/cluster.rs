@@ -13,7 +13,7 @@ use regex::Regex;
 
 use crate::document::path;
 use crate::error::{Error, ErrorCode, Result};
-use crate::namespace::STATE_DB;
+use crate::namespace::{Namespace, STATE_DB};
 use crate::settings::Settings;
 
 const SELECTION_TIMEOUT: Duration = Duration::from_secs(3);
@@ -82,6 +82,13 @@ impl Cluster {
         Err(Error::unavailable(format!("{needs}, which a standalone mongod lacks"))
             .with_status(StatusCode::NOT_IMPLEMENTED)
             .with_hint("Run MongoDB as a replica set: start mongod with --replSet and run rs.initiate(). One node is enough."))
+    }
+}
+
+impl Namespace {
+    /// The driver's handle on this collection.
+    pub fn on<T: Send + Sync>(&self, client: &Client) -> mongodb::Collection<T> {
+        client.database(&self.db).collection(&self.coll)
     }
 }
 

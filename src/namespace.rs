@@ -45,11 +45,6 @@ impl Namespace {
         }
         Ok(())
     }
-
-    /// The driver's handle on this collection.
-    pub fn on<T: Send + Sync>(&self, client: &mongodb::Client) -> mongodb::Collection<T> {
-        client.database(&self.db).collection(&self.coll)
-    }
 }
 
 /// MongoDB treats database names that differ in case as one, so this does too.

@@ -184,7 +184,8 @@ fn request_field(field: &str, facts: &Facts<'_>) -> Known<Bson> {
         ("resourceType", _) => Known::Is(resource_type(&facts.route.target).into()),
         ("userName", _) => facts.user_name().into(),
         ("epochTimeStamp", _) => {
-            return facts.ask("the time", |request| Some((request.received.timestamp_millis() / 1000).into()));
+            return facts
+                .ask("the time", |request| Some((request.received.timestamp_millis() / 1000).into()));
         }
         ("dateTime", _) => facts.ask("the time", |request| crate::ejson::dates::format(request.received)),
         ("localIp", _) => listening.map(|(host, _)| host.to_owned()).into(),

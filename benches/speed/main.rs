@@ -1,0 +1,92 @@
+//! Docent beside its peers and a floor, at scale, and in a soak. Linux only, since it reads `/proc`.
+//!
+//! `cargo bench --bench speed` runs `peers`, `http` and `scale`. Name parts after `--` to choose, or to run `soak`.
+
+mod compare;
+mod docent;
+mod floor;
+mod load;
+#[path = "../../src/demo/mongod.rs"]
+mod mongod;
+mod peers;
+mod process;
+mod scale;
+mod soak;
+mod warehouse;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Tool calls, against the official server and Toolbox. Needs Node 24 and npm
+    Peers,
+    /// HTTP reads, against the bare driver behind axum
+    Http,
+    /// 10,000 resources and 1,000 permissions, against a tenth of that
+    Scale,
+    /// Five minutes of clients that hang up or stall
+    Soak,
+}
+
+#[derive(Parser)]
+struct Options {
+    #[arg(default_values = ["peers", "http", "scale"])]
+    parts: Vec<Part>,
+    /// Fresh processes for each figure, of which the median counts
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// Be the floor, on this port and cluster
+    #[arg(long, hide = true, num_args = 2)]
+    floor: Vec<String>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if let [port, uri] = options.floor.as_slice() {
+        return tokio::runtime::Runtime::new()?.block_on(floor::serve(port.parse()?, uri));
+    }
+    // One thread, so that the load takes as little of the machine as it can.
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let has = |part| options.parts.contains(&part);
+        if has(Part::Peers) || has(Part::Http) || has(Part::Soak) {
+            let mongod = warehouse::start().await?;
+            if has(Part::Peers) {
+                compare::tool_calls(&mongod.uri(), options.rounds).await?;
+            }
+            if has(Part::Http) {
+                compare::http_reads(&mongod.uri(), options.rounds).await?;
+            }
+            if has(Part::Soak) {
+                soak::run(&mongod.uri()).await?;
+            }
+        }
+        if has(Part::Scale) { scale::run().await } else { Ok(()) }
+    })
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+/// Prints a figure beside its target.
+fn verdict(figure: &str, measured: f64, target: std::ops::RangeInclusive<f64>) {
+    let bound = if target.end().is_finite() {
+        format!("at most {}", target.end())
+    } else {
+        format!("at least {}", target.start())
+    };
+    println!(
+        "| {figure} | {measured:.3} | {bound} | {} |",
+        if target.contains(&measured) { "met" } else { "MISSED" }
+    );
+}
+
+fn verdict_heading() {
+    println!("\n| Figure | Measured | Target | |\n|---|---|---|---|");
+}
