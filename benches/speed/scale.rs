@@ -91,7 +91,7 @@ fn metadata(collection: usize) -> Document {
         "_id": format!("_properties.{}", names(collection).1),
         "mcp": { "enabled": true, "description": format!("The {topic} of team {collection}, linked to their {other}."), "examples": [example] },
         "jsonSchema": { "type": "object", "required": ["site"], "properties": properties },
-        "aggrs": ["site", "status", "owner"].map(aggregation).to_vec(),
+        "aggrs": Vec::from(["site", "status", "owner"].map(aggregation)),
     }
 }
 
