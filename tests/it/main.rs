@@ -1,4 +1,8 @@
 //! Integration tests. Each one runs the real binary against a mongod of its own.
 
+mod discovery;
 mod graphql;
+mod import_rules;
+mod mcp_endpoint;
+mod process;
 mod support;

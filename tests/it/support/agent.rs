@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::caller::Request;
-use super::{Caller, EventStream, Reply};
+use super::{Caller, EventStream, Reply, eventually};
+
+/// The notification that a caller's catalog has changed.
+pub const LIST_CHANGED: &str = "notifications/tools/list_changed";
 
 /// An MCP protocol version.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,6 +145,20 @@ impl Agent {
             self.catalog().await["resources"].as_array().unwrap().iter().map(path).collect();
         paths.sort();
         paths
+    }
+
+    /// Waits until `paths` gives `expected`.
+    pub async fn expect_paths(&self, expected: &[&str]) {
+        eventually(&format!("the catalog is {expected:?}"), async || self.paths().await == expected).await;
+    }
+
+    /// The names in `tools/list`, sorted.
+    pub async fn tool_names(&self) -> Vec<String> {
+        let listed = self.rpc("tools/list", json!({})).await.unwrap();
+        let name = |tool: &Value| tool["name"].as_str().unwrap().to_owned();
+        let mut names: Vec<_> = listed["tools"].as_array().unwrap().iter().map(name).collect();
+        names.sort();
+        names
     }
 
     /// A resource's context.

@@ -18,6 +18,7 @@ mod agent;
 mod app;
 mod caller;
 mod cluster;
+pub mod definitions;
 mod events;
 mod javascript;
 #[path = "../../../src/demo/mongod.rs"]
@@ -26,7 +27,7 @@ mod node;
 
 use std::time::{Duration, Instant};
 
-pub use agent::{Agent, Notifications, Protocol, ToolError};
+pub use agent::{Agent, LIST_CHANGED, Notifications, Protocol, ToolError};
 pub use app::{TestApp, TestAppBuilder};
 pub use caller::{Caller, Reply};
 pub use cluster::{Cluster, document};

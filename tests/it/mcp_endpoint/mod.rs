@@ -1,0 +1,5 @@
+//! The MCP transports: HTTP in each protocol version, and standard input and output.
+
+mod access;
+mod protocols;
+mod stdio;

@@ -1,0 +1,5 @@
+//! The life of a server: settings, keys, the cluster that it runs on, and stopping.
+
+mod api_keys;
+mod clusters;
+mod start_and_stop;
