@@ -138,10 +138,12 @@ impl<'a> Gate<'a> {
 
     /// Whether `hide_from_roles` and `show_if` let this caller see the resource at `route`.
     pub fn shows(&self, block: &McpBlock, route: &Route) -> bool {
-        !block.hide_from_roles.iter().any(|role| self.principal.has_role(role))
-            && block.show_if.as_ref().is_none_or(|predicate| {
-                predicate.evaluate(&self.facts(&Method::GET, route, None)) == Verdict::Yes
-            })
+        // A lint looks at every resource.
+        self.principal.is_any_holder()
+            || !block.hide_from_roles.iter().any(|role| self.principal.has_role(role))
+                && block.show_if.as_ref().is_none_or(|predicate| {
+                    predicate.evaluate(&self.facts(&Method::GET, route, None)) == Verdict::Yes
+                })
     }
 
     /// Refuses every write under `--read-only`, or with a read-only credential.

@@ -113,6 +113,11 @@ impl Acl {
             .map(|position| &self.ordered[position])
     }
 
+    /// Every stored document, valid or not.
+    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.entries.values().map(|entry| &entry.stored)
+    }
+
     /// Every valid permission, the first to be tried first.
     pub fn permissions(&self) -> &[Arc<Permission>] {
         &self.ordered

@@ -136,7 +136,7 @@ impl Piece {
                 Some((_, capture)) => capture.clone().map_or_else(Known::Open, Known::Is),
                 None => Known::Missing,
             },
-            Self::UserName => facts.user_name().into(),
+            Self::UserName => facts.user_name(),
             Self::Path => facts.path(),
             Self::Method => Known::Is(facts.method.to_string()),
             Self::QueryString => facts.ask("the query string", |request| {

@@ -70,8 +70,11 @@ impl<'a> Facts<'a> {
         self.ask("body", |request| request.body(self.settings.limits.max_depth).ok().flatten())
     }
 
-    pub fn user_name(&self) -> Option<String> {
-        (!self.principal.is_anonymous()).then(|| self.principal.name().to_owned())
+    pub fn user_name(&self) -> Known<String> {
+        if self.principal.is_any_holder() {
+            return Known::Open("the user".into());
+        }
+        (!self.principal.is_anonymous()).then(|| self.principal.name().to_owned()).into()
     }
 
     pub fn client_address(&self) -> Known<String> {
@@ -134,11 +137,12 @@ impl Variable {
         let user = &facts.principal.user;
         let known = match self {
             Self::User(_) if facts.principal.is_anonymous() => Known::Missing,
+            Self::User(_) if facts.principal.is_any_holder() => Known::Open("the user".into()),
             Self::User(None) => Known::Is(user.attributes.clone().into()),
             // With a RESTHeart token the name is `sub`, and such permissions must work however the user signed in.
             Self::User(Some(field)) if field == "sub" => Known::Is(user.name.clone().into()),
             Self::User(Some(field)) => path::get(&user.attributes, field).cloned().into(),
-            Self::UserName => facts.user_name().map(Bson::from).into(),
+            Self::UserName => facts.user_name().map(Bson::from),
             Self::Roles => Known::Is(user.roles.clone().into()),
             Self::Request(field) => request_field(field, facts),
             Self::Now => facts.ask("the time", |request| {
@@ -182,7 +186,7 @@ fn request_field(field: &str, facts: &Facts<'_>) -> Known<Bson> {
         ("_id", Some(Place::Document(id))) => Known::Is(id.clone()),
         ("_id", Some(Place::AnyDocument)) => Known::Open("id".into()),
         ("resourceType", _) => Known::Is(resource_type(&facts.route.target).into()),
-        ("userName", _) => facts.user_name().into(),
+        ("userName", _) => facts.user_name(),
         ("epochTimeStamp", _) => {
             return facts
                 .ask("the time", |request| Some((request.received.timestamp_millis() / 1000).into()));

@@ -18,4 +18,4 @@ pub(crate) use mount::Mount;
 pub(crate) use parameters::bare_etag;
 pub(crate) use request::{ApiRequest, encode, parse_query};
 pub(crate) use route::{Place, Route, Target, may_be_id, render_id};
-pub(crate) use run::{Api, Call, Outcome, Plan};
+pub(crate) use run::{Api, Call, Outcome, Plan, plan};

@@ -28,6 +28,12 @@ struct Segment {
 }
 
 impl Mount {
+    /// The whole cluster under a path of its own, so that no built-in path hides a database.
+    pub fn unshadowed() -> Self {
+        let written = Written { what: "*".into(), r#where: "/cluster".into() };
+        Self { what: Vec::new(), place: segments(&written.r#where), written }
+    }
+
     /// The whole cluster at `/`.
     pub fn everything() -> Self {
         Self {

@@ -123,28 +123,7 @@ impl Api {
 
     /// Everything short of running it. A refusal by permissions comes before any other fault.
     pub fn plan(&self, call: &Call) -> Result<Plan> {
-        self.plan_at(call, &Route::parse(&call.request.path, &self.settings.mounts)?)
-    }
-
-    fn plan_at(&self, call: &Call, route: &Route) -> Result<Plan> {
-        if let Target::App(name) = &route.target {
-            // As in RESTHeart, an unknown app is 404 whoever asks.
-            super::graphql::find_app(&call.snapshot, name)?;
-        }
-        let grant = self.gate(&call.snapshot, &call.principal).admit(route, &call.request)?;
-        Ok(match (Parser { parameters: self.parameters(call), snapshot: &call.snapshot }).parse(route)? {
-            Operation::Find(find) => Plan::Find(grant.find(find)?),
-            Operation::Count(count) => Plan::Count(grant.count(count)?),
-            Operation::Aggregate(aggregate) => Plan::Aggregate(grant.aggregate(aggregate)?),
-            Operation::Write(write) => Plan::Write(grant.write(write)?),
-            Operation::Manage(manage) => Plan::Manage(grant.permit(manage)),
-            Operation::Watch(watch) => Plan::Watch(grant.watch(&watch)?, watch),
-            Operation::Annotate(annotate) => Plan::Annotate(grant.permit(annotate)),
-            Operation::QueryApp(query) => Plan::QueryApp(Box::new(grant.permit(*query))),
-            Operation::Invoke(invoke) => {
-                self.extensions.check(&invoke).map(|()| Plan::Invoke(grant.permit(invoke)))?
-            }
-        })
+        plan(&self.settings, &self.extensions, call)
     }
 
     async fn serve(
@@ -161,9 +140,9 @@ impl Api {
             call.snapshot =
                 self.store.discover(if call.snapshot.has(&database) { &owner } else { &database }).await?;
         }
-        let plan = self.plan_at(&call, &route)?;
+        let plan = plan_at(&self.settings, &self.extensions, &call, &route)?;
         let arguments = || arguments_of(&call.request);
-        let json = self.parameters(&call).json_mode()?;
+        let json = parameters(&self.settings, &call).json_mode()?;
         let job = Job {
             snapshot: &call.snapshot,
             principal: &call.principal,
@@ -222,10 +201,37 @@ impl Api {
             },
         }
     }
+}
 
-    fn parameters<'a>(&'a self, call: &'a Call) -> Parameters<'a> {
-        Parameters { request: &call.request, settings: &self.settings, profile: &call.profile }
+/// [`Api::plan`], which needs no cluster.
+pub(crate) fn plan(settings: &Settings, extensions: &Extensions, call: &Call) -> Result<Plan> {
+    plan_at(settings, extensions, call, &Route::parse(&call.request.path, &settings.mounts)?)
+}
+
+fn plan_at(settings: &Settings, extensions: &Extensions, call: &Call, route: &Route) -> Result<Plan> {
+    if let Target::App(name) = &route.target {
+        // As in RESTHeart, an unknown app is 404 whoever asks.
+        super::graphql::find_app(&call.snapshot, name)?;
     }
+    let grant = Gate { snapshot: &call.snapshot, settings, principal: &call.principal }
+        .admit(route, &call.request)?;
+    Ok(match (Parser { parameters: parameters(settings, call), snapshot: &call.snapshot }).parse(route)? {
+        Operation::Find(find) => Plan::Find(grant.find(find)?),
+        Operation::Count(count) => Plan::Count(grant.count(count)?),
+        Operation::Aggregate(aggregate) => Plan::Aggregate(grant.aggregate(aggregate)?),
+        Operation::Write(write) => Plan::Write(grant.write(write)?),
+        Operation::Manage(manage) => Plan::Manage(grant.permit(manage)),
+        Operation::Watch(watch) => Plan::Watch(grant.watch(&watch)?, watch),
+        Operation::Annotate(annotate) => Plan::Annotate(grant.permit(annotate)),
+        Operation::QueryApp(query) => Plan::QueryApp(Box::new(grant.permit(*query))),
+        Operation::Invoke(invoke) => {
+            extensions.check(&invoke).map(|()| Plan::Invoke(grant.permit(invoke)))?
+        }
+    })
+}
+
+fn parameters<'a>(settings: &'a Settings, call: &'a Call) -> Parameters<'a> {
+    Parameters { request: &call.request, settings, profile: &call.profile }
 }
 
 fn arguments_of(request: &ApiRequest) -> Digest {

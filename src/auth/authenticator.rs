@@ -84,6 +84,7 @@ impl Authenticator {
         self.store.health.check()?;
         let user = match &principal.credential {
             Credential::Anonymous | Credential::NamedRoles => principal.user.clone(),
+            Credential::AnyHolder => return Err(refused()),
             Credential::NamedUser => self.user(principal.name()).await?,
             Credential::Password => Some(self.user(principal.name()).await?)
                 .filter(|user| user.password_hash == principal.user.password_hash)

@@ -30,6 +30,8 @@ pub(crate) enum Credential {
     NamedUser,
     /// The operator named roles on the command line. There is no user.
     NamedRoles,
+    /// Any user with one role, whom a lint asks about. No request is run for it.
+    AnyHolder,
 }
 
 /// Who is calling.
@@ -75,6 +77,18 @@ impl Principal {
             Arc::new(User::new(format!("role:{}", roles.join(",")), roles, Document::new())),
             Credential::NamedRoles,
         )
+    }
+
+    /// Every user with `role` at once: what a permission reads from the user is unknown rather than missing.
+    pub(crate) fn any_with_role(role: &str) -> Self {
+        match role {
+            ANONYMOUS_ROLE => Self::anonymous(),
+            role => Self { credential: Credential::AnyHolder, ..Self::with_roles(vec![role.to_owned()]) },
+        }
+    }
+
+    pub(crate) fn is_any_holder(&self) -> bool {
+        self.credential == Credential::AnyHolder
     }
 
     pub(crate) fn is_anonymous(&self) -> bool {

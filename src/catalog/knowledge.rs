@@ -40,6 +40,16 @@ impl Knowledge {
         }
     }
 
+    /// What the schema alone says.
+    pub fn without_sample(view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
+        Self {
+            collection: collection.clone(),
+            scope: Self::readable(view, route),
+            sample: Arc::default(),
+            failure: None,
+        }
+    }
+
     /// The fields that no permission for reading the collection at `route` hides. `None` if there is none.
     pub fn readable(view: View<'_>, route: &Route) -> Option<Scope> {
         [Place::Itself, Place::AnyDocument]

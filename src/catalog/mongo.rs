@@ -60,7 +60,7 @@ impl MongoProvider {
         must_sample: bool,
     ) -> Result<(Prepared, Knowledge)> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
-        let (view, (collection, place)) = (self.view(snapshot, ctx), place_of(snapshot, route)?);
+        let (view, (collection, _)) = (self.view(snapshot, ctx), place_of(snapshot, route)?);
         let knowledge = Knowledge::gather(&self.api, view, collection, route).await;
         // Without it a repair could be missed, and the answer be wrong.
         knowledge
@@ -68,12 +68,23 @@ impl MongoProvider {
             .clone()
             .filter(|error| must_sample && error.code() == ErrorCode::Unavailable)
             .map_or(Ok(()), Err)?;
-        let prepared = match (place, pipeline::at(collection, place)) {
-            (Place::Stream(_), Some(stored)) => stream::prepare(view, route, stored, call, &knowledge)?,
-            (_, Some(stored)) => aggregation::prepare(view, route, stored, call, &knowledge)?,
-            (_, None) => collection_call::prepare(view, route, collection, call, &knowledge)?,
-        };
-        Ok((prepared, knowledge))
+        Ok((request_for(view, route, collection, call, &knowledge)?, knowledge))
+    }
+}
+
+/// The request for a call of the resource at `route`, which is a place of `collection`.
+pub(super) fn request_for(
+    view: View<'_>,
+    route: &Route,
+    collection: &Collection,
+    call: &Call,
+    knowledge: &Knowledge,
+) -> Result<Prepared> {
+    let (_, place) = place_of(view.gate.snapshot, route)?;
+    match (place, pipeline::at(collection, place)) {
+        (Place::Stream(_), Some(stored)) => stream::prepare(view, route, stored, call, knowledge),
+        (_, Some(stored)) => aggregation::prepare(view, route, stored, call, knowledge),
+        (_, None) => collection_call::prepare(view, route, collection, call, knowledge),
     }
 }
 
@@ -101,6 +112,18 @@ fn build(view: View<'_>, collection: &Collection, route: &Route) -> Option<McpRe
         }
         _ => None,
     }
+}
+
+/// [`build`], with the examples that a listing leaves out.
+pub(super) fn resource_with_examples(
+    view: View<'_>,
+    collection: &Collection,
+    route: &Route,
+) -> Option<McpResource> {
+    let (_, place) = place_of(view.gate.snapshot, route).ok()?;
+    let block =
+        pipeline::at(collection, place).map_or(collection.mcp.as_ref(), |stored| stored.mcp.as_ref())?;
+    Some(McpResource { examples: super::view::examples_of(block), ..build(view, collection, route)? })
 }
 
 /// The collection's own resource, and its aggregations' and streams'.

@@ -26,20 +26,23 @@ pub(super) struct Prepared {
     pub hints: Vec<String>,
 }
 
-fn on_the_road(ctx: &McpContext, call: &Call, request: ApiRequest) -> Result<api::Call> {
-    let agent = AgentCall {
+pub(super) fn agent_call(call: &Call) -> AgentCall {
+    AgentCall {
         resource: call.resource.uri.clone(),
         action: call.action.name.clone(),
         dry_run: call.dry_run,
         confirm: call.confirm.clone(),
         idempotency_key: call.idempotency_key.clone(),
-    };
+    }
+}
+
+fn on_the_road(ctx: &McpContext, call: &Call, request: ApiRequest) -> Result<api::Call> {
     let snapshot = Pinned::of(&call.resource)?.snapshot.clone();
     Ok(api::Call {
         snapshot,
         principal: ctx.principal.clone(),
         request: Arc::new(request),
-        profile: Profile::Agent(agent),
+        profile: Profile::Agent(agent_call(call)),
     })
 }
 

@@ -1,13 +1,16 @@
 //! The command line.
 
+mod demo;
 mod keys;
+mod operate;
 mod options;
+mod output;
 mod process;
 mod serve;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Puts a MongoDB cluster in front of AI agents over MCP.
 #[derive(Parser)]
@@ -23,9 +26,27 @@ enum Command {
     Serve(serve::Serve),
     /// Serve MCP on standard input and output, as one user or role
     Stdio(serve::Stdio),
+    /// Serve an example warehouse from a private MongoDB, and print how to connect an agent
+    ///
+    /// It uses the mongod on PATH, or installs one with micromamba. With --mongo-uri it loads the example
+    /// into that cluster instead, which must have no users or permissions yet.
+    Demo(demo::Demo),
     /// Create, list and revoke API keys
     #[command(subcommand)]
     Key(keys::KeyCommand),
+    /// Draft metadata from a sample of real data, and write nothing to the cluster
+    Suggest(operate::Suggest),
+    /// Write the cluster's metadata, schemas, apps and permissions into a folder
+    Export(operate::Export),
+    /// Validate a folder of definitions, show what differs, and write that to the cluster
+    Apply(operate::Apply),
+    /// Lint a folder of definitions, or the cluster
+    Check(operate::Check),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -33,7 +54,17 @@ impl Command {
         match self {
             Self::Serve(command) => command.run().await,
             Self::Stdio(command) => command.run().await,
+            Self::Demo(command) => command.run().await,
             Self::Key(command) => command.run().await,
+            Self::Suggest(command) => command.run().await,
+            Self::Export(command) => command.run().await,
+            Self::Apply(command) => command.run().await,
+            Self::Check(command) => command.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "docent", &mut script);
+                output::print(&script)
+            }
         }
     }
 }

@@ -64,6 +64,11 @@ impl Apps {
         self.all.values().any(|app| app.uri.as_deref() == Some(uri))
     }
 
+    /// Every stored app, valid or not.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<App>> {
+        self.all.values()
+    }
+
     /// The enabled apps, with their URIs.
     pub fn served(&self) -> impl Iterator<Item = (&String, &Arc<App>)> {
         self.served.iter()

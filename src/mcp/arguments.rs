@@ -22,7 +22,7 @@ const SYNONYMS: [(&str, &[&str]); 9] = [
 const TOOL_ARGUMENTS: [&str; 5] = ["cursor", "dry_run", "confirm", "idempotency_key", "transport"];
 
 /// The arguments of `action`, out of their envelope if it has one.
-pub(super) fn of_action(
+pub(crate) fn of_action(
     action: &Action,
     mut given: Map<String, Value>,
     max_depth: usize,

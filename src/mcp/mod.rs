@@ -16,6 +16,7 @@ mod sessions;
 mod tool_list;
 mod tools;
 
+pub(crate) use arguments::of_action as arguments_of_action;
 pub use aware::{Changes, InvalidationHook, McpAware, McpContext};
 pub use call::{Call, CallResult, Descriptor};
 pub(crate) use handler::serve_stdio;

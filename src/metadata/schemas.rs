@@ -43,6 +43,11 @@ impl SchemaStore {
         true
     }
 
+    /// Every schema, in the order of their ids.
+    pub fn documents(&self) -> impl Iterator<Item = (&SchemaId, &Document)> {
+        self.documents.iter().map(|(id, document)| (id, &**document))
+    }
+
     /// Whether compiling again would give the same.
     pub fn is_current(&self, compiled: &CompiledSchema) -> bool {
         compiled.inputs.iter().all(|(id, then)| self.documents.get(id) == then.as_ref())

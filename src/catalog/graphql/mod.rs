@@ -32,9 +32,20 @@ impl GraphQlProvider {
     }
 
     fn request(&self, call: &Call) -> Result<ApiRequest> {
-        let body = from_value(&call.args.clone().into(), self.api.settings.limits.max_depth)?;
-        Ok(ApiRequest::new(Method::POST, Pinned::of(&call.resource)?.route.path()).with_json(&body))
+        request_for(&Pinned::of(&call.resource)?.route, call, self.api.settings.limits.max_depth)
     }
+}
+
+/// The request for a call of the app at `route`.
+pub(super) fn request_for(route: &Route, call: &Call, max_depth: usize) -> Result<ApiRequest> {
+    let body = from_value(&call.args.clone().into(), max_depth)?;
+    Ok(ApiRequest::new(Method::POST, route.path()).with_json(&body))
+}
+
+/// The resource of the app at `route`, with its examples.
+pub(super) fn in_full(view: View<'_>, route: &Route) -> Option<McpResource> {
+    let app = app_at(view.gate.snapshot, route)?;
+    builder::detail(app, builder::build(view, route, app)?).ok()
 }
 
 /// The app whose own URI is `route`. Its `_id` is an alias over HTTP, but names no resource.

@@ -28,29 +28,47 @@ pub(super) struct Link {
 impl Link {
     /// Its entry for `rels`, under a name that `is_taken` does not refuse. Relations can only point at `_id`.
     pub fn relation(&self, is_taken: impl Fn(&str) -> bool) -> Option<Document> {
-        let stem = Some(stem(&self.field)).filter(|stem| !stem.is_empty()).unwrap_or_else(|| "related".into());
+        let stem =
+            Some(stem(&self.field)).filter(|stem| !stem.is_empty()).unwrap_or_else(|| "related".into());
         let name = if self.many { format!("{}s", singular(&stem)) } else { stem };
         let fallback = format!("{name}_{}", if self.many { "documents" } else { "document" });
-        let name = [name, fallback].into_iter().find(|name| !is_taken(name)).filter(|_| self.target_field == "_id")?;
+        let name = [name, fallback]
+            .into_iter()
+            .find(|name| !is_taken(name))
+            .filter(|_| self.target_field == "_id")?;
         let cardinality = if self.many { "MANY_TO_MANY" } else { "MANY_TO_ONE" };
-        Some(doc! { "rel": name, "type": cardinality, "role": "OWNING", "target-coll": &self.target, "ref-field": &self.field })
+        Some(
+            doc! { "rel": name, "type": cardinality, "role": "OWNING", "target-coll": &self.target, "ref-field": &self.field },
+        )
     }
 }
 
 /// The links from the sampled collection `ns` to `neighbours`, the collections of its database.
-pub(super) async fn find(client: &Client, ns: &Namespace, sample: &Sample, neighbours: &[&str]) -> Result<Vec<Link>> {
+pub(super) async fn find(
+    client: &Client,
+    ns: &Namespace,
+    sample: &Sample,
+    neighbours: &[&str],
+) -> Result<Vec<Link>> {
     let (mut links, mut lookups) = (Vec::new(), 0..MAX_LOOKUPS);
     for (path, field) in sample.fields.iter().filter(|(path, _)| *path != "_id" && !path.contains('*')) {
-        let Some(kind @ (FieldType::ObjectId | FieldType::String | FieldType::Integer)) = field.only_type() else { continue };
+        let Some(kind @ (FieldType::ObjectId | FieldType::String | FieldType::Integer)) = field.only_type()
+        else {
+            continue;
+        };
         let mut values: Vec<&Bson> = Vec::new();
         for value in sample.values(path) {
             if values.len() < VALUES_LOOKED_UP && !values.contains(&value) {
                 values.push(value);
             }
         }
-        for ((target, target_field), _) in candidates(&ns.coll, path, kind, neighbours).into_iter().zip(&mut lookups) {
+        for ((target, target_field), _) in
+            candidates(&ns.coll, path, kind, neighbours).into_iter().zip(&mut lookups)
+        {
             if mostly_found(client, &Namespace::new(&ns.db, target), &target_field, &values).await? {
-                let is_array = |at: &str| sample.fields.get(at).is_some_and(|field| field.types.contains(&FieldType::Array));
+                let is_array = |at: &str| {
+                    sample.fields.get(at).is_some_and(|field| field.types.contains(&FieldType::Array))
+                };
                 let many = is_array(path) || path.match_indices('.').any(|(end, _)| is_array(&path[..end]));
                 links.push(Link { field: path.to_owned(), target: target.to_owned(), target_field, many });
                 break;
@@ -73,7 +91,9 @@ fn candidates<'a>(own: &str, path: &str, kind: FieldType, neighbours: &[&'a str]
     // Small integers are found among any collection's ids by chance, so they need the name.
     let says_reference = words(leaf).last().is_some_and(|word| REFERENCE_WORDS.contains(&word.as_str()));
     if kind == FieldType::ObjectId || (kind == FieldType::String && says_reference) {
-        candidates.extend(neighbours.iter().copied().filter(|coll| !is_named(coll)).map(|coll| (coll, "_id".to_owned())));
+        candidates.extend(
+            neighbours.iter().copied().filter(|coll| !is_named(coll)).map(|coll| (coll, "_id".to_owned())),
+        );
     }
     candidates
 }

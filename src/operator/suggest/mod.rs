@@ -53,9 +53,11 @@ pub(crate) async fn suggest(
 ) -> Result<Suggestion> {
     let ns = &collection.ns;
     let sample = Sample::take(client, ns, sample_size).await?;
-    let neighbours: Vec<&str> = describable(snapshot, settings, &ns.db).map(|other| other.ns.coll.as_str()).collect();
+    let neighbours: Vec<&str> =
+        describable(snapshot, settings, &ns.db).map(|other| other.ns.coll.as_str()).collect();
     let links = links::find(client, ns, &sample, &neighbours).await?;
-    let classify = |(path, field)| Some((path, sensitive::classify(&ns.coll, path, field, &sample.values(path))?));
+    let classify =
+        |(path, field)| Some((path, sensitive::classify(&ns.coll, path, field, &sample.values(path))?));
     let sensitive: Vec<(&str, Sensitivity)> = sample.fields.iter().filter_map(classify).collect();
 
     let block = doc! {
@@ -66,17 +68,29 @@ pub(crate) async fn suggest(
     let mut metadata = metadata_from_stored(collection.stored.clone().unwrap_or_default());
     metadata.remove("_id");
     metadata.remove(ETAG);
-    metadata.entry("mcp".into()).or_insert_with(|| block.clone().into());
+    metadata.entry("mcp").or_insert_with(|| block.clone().into());
     add_relations(&mut metadata, collection, &sample, &links);
-    for (key, kind, pipelines) in [("aggrs", "aggregation", &collection.aggregations), ("streams", "stream", &collection.streams)] {
+    for (key, kind, pipelines) in
+        [("aggrs", "aggregation", &collection.aggregations), ("streams", "stream", &collection.streams)]
+    {
         for entry in metadata.get_array_mut(key).into_iter().flatten().filter_map(Bson::as_document_mut) {
-            if let Some((uri, Some(pipeline))) = entry.get_str("uri").ok().and_then(|uri| pipelines.get_key_value(uri)) {
-                params::complete(entry, pipeline, &sample.fields, format!("The {uri} {kind} on {}.", ns.coll));
+            if let Some((uri, Some(pipeline))) =
+                entry.get_str("uri").ok().and_then(|uri| pipelines.get_key_value(uri))
+            {
+                params::complete(
+                    entry,
+                    pipeline,
+                    &sample.fields,
+                    format!("The {uri} {kind} on {}.", ns.coll),
+                );
             }
         }
     }
     let describe_link = |at: &str| {
-        links.iter().find(|link| link.field == at).map(|link| format!("Refers to {} in {}.", link.target_field, link.target))
+        links
+            .iter()
+            .find(|link| link.field == at)
+            .map(|link| format!("Refers to {} in {}.", link.target_field, link.target))
     };
     let needs_schema = !sample.documents.is_empty() && !metadata.contains_key("jsonSchema");
     Ok(Suggestion {
@@ -90,19 +104,28 @@ pub(crate) async fn suggest(
 
 /// A block for the database `db`, not enabled.
 pub(crate) fn database_block(snapshot: &Snapshot, settings: &Settings, db: &str) -> Document {
-    let names: Vec<&str> = describable(snapshot, settings, db).map(|collection| collection.ns.coll.as_str()).collect();
+    let names: Vec<&str> =
+        describable(snapshot, settings, db).map(|collection| collection.ns.coll.as_str()).collect();
     doc! { "enabled": false, "description": format!("The {db} database: {}.", list(&names)) }
 }
 
 /// The collections of `db` that could become resources.
-pub(crate) fn describable<'a>(snapshot: &'a Snapshot, settings: &Settings, db: &str) -> impl Iterator<Item = &'a Collection> {
-    let collections = snapshot.databases.get(db).into_iter().flat_map(|database| database.collections.values());
-    collections.map(AsRef::as_ref).filter(|found: &&Collection| found.ns.coll != SCHEMAS && !settings.is_control(&found.ns))
+pub(crate) fn describable<'a>(
+    snapshot: &'a Snapshot,
+    settings: &Settings,
+    db: &str,
+) -> impl Iterator<Item = &'a Collection> {
+    let collections =
+        snapshot.databases.get(db).into_iter().flat_map(|database| database.collections.values());
+    collections
+        .map(AsRef::as_ref)
+        .filter(|found: &&Collection| found.ns.coll != SCHEMAS && !settings.is_control(&found.ns))
 }
 
 fn describe(coll: &str, sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> String {
     // A description is shown even to a caller from whom these fields are hidden.
-    let is_plain = |at: &&str| *at != "_id" && !at.contains('.') && !sensitive.iter().any(|(path, _)| path == at);
+    let is_plain =
+        |at: &&str| *at != "_id" && !at.contains('.') && !sensitive.iter().any(|(path, _)| path == at);
     match sample.fields.iter().map(|(at, _)| at).filter(is_plain).collect::<Vec<_>>() {
         names if names.is_empty() => format!("The {coll} collection."),
         names => format!("The {coll} collection, with {}.", list(&names)),
@@ -111,7 +134,9 @@ fn describe(coll: &str, sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> S
 
 fn list(names: &[&str]) -> String {
     match names {
-        _ if names.len() > MAX_NAMES_IN_DESCRIPTION => format!("{} and more", names[..MAX_NAMES_IN_DESCRIPTION].join(", ")),
+        _ if names.len() > MAX_NAMES_IN_DESCRIPTION => {
+            format!("{} and more", names[..MAX_NAMES_IN_DESCRIPTION].join(", "))
+        }
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         _ => names.concat(),
     }
@@ -119,28 +144,42 @@ fn list(names: &[&str]) -> String {
 
 fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
     let is_off_limits = |at: &str| {
-        at.contains('*') || sensitive.iter().any(|(path, kind)| *path == at || (*kind == Sensitivity::Secret && path::is_within(at, path)))
+        at.contains('*')
+            || sensitive.iter().any(|(path, kind)| {
+                *path == at || (*kind == Sensitivity::Secret && path::is_within(at, path))
+            })
     };
     let commonest_category = |at: &str| {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-        sample.values(at).into_iter().filter_map(Bson::as_str).for_each(|text| *counts.entry(text).or_default() += 1);
+        sample
+            .values(at)
+            .into_iter()
+            .filter_map(Bson::as_str)
+            .for_each(|text| *counts.entry(text).or_default() += 1);
         let is_category = (2..=MAX_CATEGORIES).contains(&counts.len())
             && counts.values().sum::<usize>() >= counts.len() * MIN_DOCUMENTS_PER_CATEGORY;
-        let (value, _) = counts.into_iter().filter(|(text, _)| is_category && (1..=40).contains(&text.len())).max_by_key(|(_, count)| *count)?;
+        let (value, _) = counts
+            .into_iter()
+            .filter(|(text, _)| is_category && (1..=40).contains(&text.len()))
+            .max_by_key(|(_, count)| *count)?;
         Some((format!("Documents whose {at} is {value}"), doc! { "filter": { at: value }, "pagesize": 5 }))
     };
-    let found = sample.fields.iter().map(|(at, _)| at).filter(|at| !is_off_limits(at)).find_map(commonest_category);
+    let found =
+        sample.fields.iter().map(|(at, _)| at).filter(|at| !is_off_limits(at)).find_map(commonest_category);
     let (description, args) = found.unwrap_or_else(|| ("A few documents".into(), doc! { "pagesize": 5 }));
     doc! { "description": description, "action": "query", "args": args }
 }
 
 fn add_relations(metadata: &mut Document, collection: &Collection, sample: &Sample, links: &[Link]) {
-    let is_declared = |link: &&Link| collection.relations.iter().any(|known| known.local_field() == link.field);
+    let is_declared =
+        |link: &&Link| collection.relations.iter().any(|known| known.local_field() == link.field);
     for link in links.iter().filter(|link| !is_declared(link)) {
         let declared = metadata.get_array("rels").into_iter().flatten().filter_map(Bson::as_document);
         let names: Vec<&str> = declared.filter_map(|entry| entry.get_str("rel").ok()).collect();
-        if let Some(relation) = link.relation(|name| names.contains(&name) || sample.fields.get(name).is_some())
-            && let Bson::Array(relations) = metadata.entry("rels".into()).or_insert_with(|| Bson::Array(Vec::new()))
+        if let Some(relation) =
+            link.relation(|name| names.contains(&name) || sample.fields.get(name).is_some())
+            && let Bson::Array(relations) =
+                metadata.entry("rels").or_insert_with(|| Bson::Array(Vec::new()))
         {
             relations.push(relation.into());
         }
@@ -186,7 +225,17 @@ fn words(name: &str) -> Vec<String> {
 
 /// An English plural's singular, near enough to compare names by.
 fn singular(word: &str) -> String {
-    let endings = [("ies", "y"), ("sses", "ss"), ("xes", "x"), ("ches", "ch"), ("tuses", "tus"), ("ss", "ss"), ("us", "us"), ("s", "")];
-    let shortened = endings.iter().find_map(|(plural, one)| Some(format!("{}{one}", word.strip_suffix(plural)?)));
+    let endings = [
+        ("ies", "y"),
+        ("sses", "ss"),
+        ("xes", "x"),
+        ("ches", "ch"),
+        ("tuses", "tus"),
+        ("ss", "ss"),
+        ("us", "us"),
+        ("s", ""),
+    ];
+    let shortened =
+        endings.iter().find_map(|(plural, one)| Some(format!("{}{one}", word.strip_suffix(plural)?)));
     shortened.unwrap_or_else(|| word.to_owned())
 }

@@ -27,7 +27,8 @@ impl Sample {
     pub async fn take(client: &Client, ns: &Namespace, size: u32) -> Result<Self> {
         let stages = [doc! { "$sample": { "size": i64::from(size) } }];
         let collection = ns.on::<Document>(client);
-        let mut cursor = collection.aggregate(stages).max_time(MAX_TIME).with_type::<RawDocumentBuf>().await?;
+        let mut cursor =
+            collection.aggregate(stages).max_time(MAX_TIME).with_type::<RawDocumentBuf>().await?;
         let (mut documents, mut bytes) = (Vec::new(), 0);
         while bytes < MAX_BYTES
             && let Some(raw) = cursor.try_next().await?
@@ -47,7 +48,8 @@ impl Sample {
         let mut values = Vec::new();
         for segment in path.split('.') {
             let fields = objects.into_iter().flatten().filter(|(key, _)| segment == "*" || *key == segment);
-            values = fields.flat_map(|(_, value)| elements(value)).filter(|value| **value != Bson::Null).collect();
+            values =
+                fields.flat_map(|(_, value)| elements(value)).filter(|value| **value != Bson::Null).collect();
             objects = values.iter().copied().filter_map(Bson::as_document).collect();
         }
         values

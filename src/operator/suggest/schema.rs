@@ -15,7 +15,8 @@ const MIN_DOCUMENTS_FOR_REQUIRED: usize = 10;
 pub(super) fn draft(sample: &Sample, describe: &dyn Fn(&str) -> Option<String>) -> Document {
     let mut schema = doc! { "type": "object" };
     if sample.complete && sample.documents.len() >= MIN_DOCUMENTS_FOR_REQUIRED {
-        let always_there = |name: &&str| *name != "_id" && sample.documents.iter().all(|found| found.contains_key(name));
+        let always_there =
+            |name: &&str| *name != "_id" && sample.documents.iter().all(|found| found.contains_key(name));
         let required: Vec<&str> = children(sample, "").map(|(name, _)| name).filter(always_there).collect();
         if !required.is_empty() {
             schema.insert("required", required);
@@ -64,7 +65,8 @@ fn type_keyword(types: &BTreeSet<FieldType>) -> Document {
     if types.contains(&FieldType::Other) || types.iter().all(|kind| *kind == FieldType::Null) {
         return Document::new();
     }
-    let distinct = types.iter().filter(|kind| **kind != FieldType::Integer || !types.contains(&FieldType::Number));
+    let distinct =
+        types.iter().filter(|kind| **kind != FieldType::Integer || !types.contains(&FieldType::Number));
     let mut names: Vec<Bson> = distinct.map(|kind| kind.name().into()).collect();
     let keyword = if types.iter().any(|kind| kind.wrapper().is_some()) { "bsonType" } else { "type" };
     doc! { keyword: if names.len() == 1 { names.remove(0) } else { names.into() } }

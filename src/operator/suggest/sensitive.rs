@@ -17,13 +17,55 @@ pub(super) enum Sensitivity {
 
 /// Words, or pairs of words run together.
 const SECRET_WORDS: [&str; 19] = [
-    "password", "passwd", "pwd", "passphrase", "passcode", "secret", "token", "credential", "credentials", "apikey",
-    "privatekey", "accesskey", "salt", "otp", "totp", "pin", "cvv", "cvc", "sessionid",
+    "password",
+    "passwd",
+    "pwd",
+    "passphrase",
+    "passcode",
+    "secret",
+    "token",
+    "credential",
+    "credentials",
+    "apikey",
+    "privatekey",
+    "accesskey",
+    "salt",
+    "otp",
+    "totp",
+    "pin",
+    "cvv",
+    "cvc",
+    "sessionid",
 ];
 const PERSONAL_WORDS: [&str; 28] = [
-    "email", "phone", "telephone", "mobile", "address", "street", "birth", "birthdate", "birthday", "dob", "ssn",
-    "passport", "iban", "creditcard", "cardnumber", "taxid", "nationalid", "salary", "gender", "diagnosis",
-    "firstname", "lastname", "fullname", "givenname", "familyname", "surname", "username", "ip",
+    "email",
+    "phone",
+    "telephone",
+    "mobile",
+    "address",
+    "street",
+    "birth",
+    "birthdate",
+    "birthday",
+    "dob",
+    "ssn",
+    "passport",
+    "iban",
+    "creditcard",
+    "cardnumber",
+    "taxid",
+    "nationalid",
+    "salary",
+    "gender",
+    "diagnosis",
+    "firstname",
+    "lastname",
+    "fullname",
+    "givenname",
+    "familyname",
+    "surname",
+    "username",
+    "ip",
 ];
 /// A plain `name` is a person's only in a collection of people.
 const PEOPLE: [&str; 10] =
@@ -40,7 +82,8 @@ const VALUE_FORMS: [(&str, Sensitivity); 6] = [
 
 /// What the field at `path` of the collection `coll` looks like, if anything.
 pub(super) fn classify(coll: &str, path: &str, field: &Field, values: &[&Bson]) -> Option<Sensitivity> {
-    static FORMS: LazyLock<Option<RegexSet>> = LazyLock::new(|| RegexSet::new(VALUE_FORMS.map(|(form, _)| form)).ok());
+    static FORMS: LazyLock<Option<RegexSet>> =
+        LazyLock::new(|| RegexSet::new(VALUE_FORMS.map(|(form, _)| form)).ok());
     if field.only_type() == Some(FieldType::Boolean) {
         return None;
     }
@@ -50,13 +93,17 @@ pub(super) fn classify(coll: &str, path: &str, field: &Field, values: &[&Bson]) 
     let named = |listed: &[&str]| terms.iter().any(|term| listed.contains(&term.as_str()));
     let holds = |wanted| {
         let texts = values.iter().filter_map(|value| value.as_str());
-        FORMS.iter().any(|forms| texts.clone().any(|text| forms.matches(text).iter().any(|form| VALUE_FORMS[form].1 == wanted)))
+        FORMS.iter().any(|forms| {
+            texts.clone().any(|text| forms.matches(text).iter().any(|form| VALUE_FORMS[form].1 == wanted))
+        })
     };
-    let names_a_person = path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&super::singular(word).as_str()));
+    let names_a_person =
+        path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&super::singular(word).as_str()));
     if (named(&SECRET_WORDS) && field.only_type() != Some(FieldType::Date)) || holds(Sensitivity::Secret) {
         Some(Sensitivity::Secret)
     } else {
-        (named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal)).then_some(Sensitivity::Personal)
+        (named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal))
+            .then_some(Sensitivity::Personal)
     }
 }
 
