@@ -57,7 +57,10 @@ fn unwrap(key: &str, wrapper: &Document) -> Option<Bson> {
         ("$numberLong", Bson::String(text), 1) => Bson::Int64(text.parse().ok()?),
         ("$numberLong", number, 1) => Bson::Int64(whole(number)?),
         ("$numberDouble", Bson::String(text), 1) => Bson::Double(text.parse().ok()?),
-        ("$numberDecimal", Bson::String(text), 1) => Bson::Decimal128(text.parse().ok()?),
+        // The bson crate reads "" and "e1" as zero, so the standard library checks the syntax first.
+        ("$numberDecimal", Bson::String(text), 1) if text.parse::<f64>().is_ok() => {
+            Bson::Decimal128(text.parse().ok()?)
+        }
         ("$binary", Bson::Document(parts), 1) if parts.len() == 2 => {
             binary(parts.get_str("base64").ok()?, parts.get_str("subType").ok()?)?
         }
@@ -105,12 +108,17 @@ fn binary(base64: &str, subtype: &str) -> Option<Bson> {
 }
 
 pub(super) fn regex(pattern: &str, options: &str) -> Result<Bson, String> {
-    let mut options: Vec<char> = options.chars().collect();
-    options.sort_unstable();
-    match (pattern.try_into(), String::from_iter(options).try_into()) {
+    match (pattern.try_into(), sorted_options(options).try_into()) {
         (Ok(pattern), Ok(options)) => Ok(Regex { pattern, options }.into()),
         _ => Err("a regular expression cannot hold a NUL character".into()),
     }
+}
+
+/// A regular expression's options, in the order that BSON and Extended JSON ask for.
+pub(super) fn sorted_options(options: &str) -> String {
+    let mut options: Vec<char> = options.chars().collect();
+    options.sort_unstable();
+    String::from_iter(options)
 }
 
 /// The narrowest BSON integer that holds `number`.

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use bson::error::Result;
 use bson::{Bson, DateTime, RawBson, RawBsonRef, RawDocument};
 
-use super::dates;
+use super::{dates, wrappers};
 
 /// The largest integer that JavaScript reads exactly.
 pub(crate) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
@@ -99,7 +99,7 @@ fn write_value(out: &mut String, value: RawBsonRef<'_>, mode: JsonMode) -> Resul
             out.push_str(open);
             write_string(out, regex.pattern.as_str());
             out.push_str(between);
-            write_string(out, regex.options.as_str());
+            write_string(out, &wrappers::sorted_options(regex.options.as_str()));
             out.push_str(close);
         }
         RawBsonRef::Timestamp(stamp) => {
