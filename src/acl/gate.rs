@@ -102,6 +102,27 @@ impl<'a> Gate<'a> {
         self.possible(method, route, |permission| permission.published)
     }
 
+    /// The permissions that may be the first to match, in the order that they are tried.
+    pub(super) fn contenders(
+        &self,
+        facts: &Facts<'_>,
+        counts: impl Fn(&Permission) -> bool,
+    ) -> Vec<(&'a Arc<Permission>, Verdict)> {
+        let mut contenders = Vec::new();
+        let candidates = self.snapshot.acl.candidates(self.principal.roles(), facts.route);
+        for permission in candidates.filter(|permission| counts(permission) && permission.has_flags(facts)) {
+            match permission.predicate.evaluate(facts) {
+                Verdict::No => {}
+                Verdict::Yes => {
+                    contenders.push((permission, Verdict::Yes));
+                    break;
+                }
+                depends => contenders.push((permission, depends)),
+            }
+        }
+        contenders
+    }
+
     pub(super) fn possible(
         &self,
         method: &Method,
@@ -113,21 +134,17 @@ impl<'a> Gate<'a> {
             return Some(standing);
         }
         let facts = self.facts(method, route, None);
-        let candidates = self.snapshot.acl.candidates(self.principal.roles(), route);
-        for permission in candidates.filter(|permission| counts(permission) && permission.has_flags(&facts)) {
-            let verdict = permission.predicate.evaluate(&facts);
-            let needed = if verdict == Verdict::No { continue } else { permission.needed_arguments(&facts) };
-            match (verdict, needed) {
+        for (permission, verdict) in self.contenders(&facts, counts) {
+            match (verdict, permission.needed_arguments(&facts)) {
                 (Verdict::Depends(arguments), needed) => {
                     standing.depends_on.extend(arguments.into_iter().chain(needed.iter().flatten().cloned()));
                     standing.permissions.extend(needed.map(|_| permission.clone()));
                 }
-                (_, None) => break,
+                (_, None) => {}
                 (_, Some(needed)) => {
                     // Whatever the arguments, this permission or an earlier one admits the request.
                     standing.depends_on = needed;
                     standing.permissions.push(permission.clone());
-                    break;
                 }
             }
         }

@@ -3,9 +3,9 @@
 use bson::{Bson, Document, doc};
 use http::Method;
 
-use super::permission::resolve;
+use super::permission::{Rules, resolve};
 use super::{Authorized, Gate, Grant, Scope};
-use crate::api::{Place, Target};
+use crate::api::{Place, Route, Target};
 use crate::document::{Update, path, single};
 use crate::error::{Error, Result};
 use crate::namespace::SCHEMAS;
@@ -13,7 +13,7 @@ use crate::operation::{Modification, Mutation, Write};
 
 impl Grant<'_> {
     pub fn write(&self, mut write: Write) -> Result<Authorized<Write>> {
-        let (scope, readable) = self.scope_of_reads(&write);
+        let (scope, readable) = self.scope_of_reads(&write)?;
         write.bounds.readable = readable;
         write.bounds.apps_run_as_caller = !self.gate.is_root();
         scope.check_filter(&write.filter)?;
@@ -41,26 +41,28 @@ impl Grant<'_> {
 
     /// What the caller may read where they write, and whether that is anything. A read may be admitted by another
     /// permission than the write, so this takes the rows of any, and hides the fields that any hides.
-    fn scope_of_reads(&self, write: &Write) -> (Scope, bool) {
+    fn scope_of_reads(&self, write: &Write) -> Result<(Scope, bool)> {
         let route = self.facts.route;
         let one = if matches!(route.target, Target::Collection(_, Place::Document(_))) {
             route.clone()
         } else {
             route.at(Place::AnyDocument)
         };
-        let standings =
-            [route.at(Place::Itself), one].map(|route| self.gate.possible(&Method::GET, &route, |_| true));
-        let readers = || {
-            standings
-                .iter()
-                .flatten()
-                .flat_map(|standing| &standing.permissions)
-                .map(|permission| &permission.rules)
-        };
-        let mut filters: Vec<Document> =
-            readers().filter_map(|rules| resolve(&rules.read_filter, &self.facts).ok()).collect();
-        filters.dedup();
-        let readable = self.gate.is_root() || (standings[0].is_some() && !filters.is_empty());
+        let [of_collection, of_one] = [route.at(Place::Itself), one].map(|route| self.readers(&route));
+        let readers = || of_collection.iter().chain(&of_one).copied();
+        let (mut filters, mut denial) = (Vec::new(), None);
+        for rules in readers() {
+            match resolve(&rules.read_filter, &self.facts) {
+                Ok(filter) if filters.contains(&filter) => {}
+                Ok(filter) => filters.push(filter),
+                Err(error) => denial = Some(error),
+            }
+        }
+        // A caller who lacks a filter's variable must not pass for one who has no read rules at all.
+        if let Some(denial) = denial.filter(|_| filters.is_empty() && !write.mutation.only_inserts()) {
+            return Err(denial);
+        }
+        let readable = self.gate.is_root() || !(of_collection.is_empty() || filters.is_empty());
         let rows = match filters.len() {
             _ if filters.iter().any(Document::is_empty) => Document::new(),
             0 | 1 => filters.pop().unwrap_or_default(),
@@ -69,7 +71,14 @@ impl Grant<'_> {
         let projections = readers()
             .chain(self.permission.map(|permission| &permission.rules))
             .filter_map(|rules| rules.projection.clone());
-        (Scope::new(rows, projections.chain(self.gate.password_guard(&write.ns))), readable)
+        Ok((Scope::new(rows, projections.chain(self.gate.password_guard(&write.ns))), readable))
+    }
+
+    /// The rules of each permission that may admit a GET of `route`. Root is bound by none.
+    fn readers(&self, route: &Route) -> Vec<&Rules> {
+        let facts = self.gate.facts(&Method::GET, route, None);
+        let contenders = self.gate.contenders(&facts, |_| !self.gate.is_root());
+        contenders.into_iter().map(|(permission, _)| &permission.rules).collect()
     }
 }
 
@@ -158,6 +167,12 @@ fn apply_merge(mutation: &mut Mutation, merge: Update) -> Result<()> {
                         "The server applies `{}` to each update, which a pipeline cannot carry",
                         edit.operator
                     )));
+                }
+                // Under an array, a dotted path is set in each element, and so in none of an empty one.
+                for (end, _) in edit.path.match_indices('.') {
+                    let (parent, value) = (&edit.path[..end], format!("${}", &edit.path[..end]));
+                    let unless_array = doc! { "$cond": [{ "$isArray": &value }, "$$REMOVE", &value] };
+                    stages.push(doc! { "$set": single(parent, unless_array) });
                 }
                 stages.push(doc! { "$set": single(edit.path, doc! { "$literal": edit.value }) });
             }
