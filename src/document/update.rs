@@ -95,6 +95,10 @@ impl Update {
         self.edits.push(Edit { operator: "$set", path: path.into(), value: value.into() });
     }
 
+    pub fn set_on_insert(&mut self, path: impl Into<String>, value: impl Into<Bson>) {
+        self.edits.push(Edit { operator: "$setOnInsert", path: path.into(), value: value.into() });
+    }
+
     pub fn touches(&self, field: &str) -> bool {
         self.edits.iter().any(|edit| edit.touches(field))
     }

@@ -8,12 +8,15 @@ use mongodb::{ClientSession, Collection};
 
 use super::Written;
 use super::write::Plan;
-use crate::cluster::{DUPLICATE_KEY, refusal, unconfirmed_write};
+use crate::cluster::{DUPLICATE_KEY, code_of, refusal, unconfirmed_write};
 use crate::document::{ETAG, all_of, as_number, by_id, etag_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::operation::{Concerns, Modification, Mutation, Precondition, WriteMode};
 
 const BAD_VALUE: i32 = 2;
+
+/// The index, code and text of a statement that failed.
+type Failure = (usize, i32, String);
 
 fn absent() -> Error {
     Error::not_found("No document has this id").without_body()
@@ -120,14 +123,10 @@ impl Plan<'_> {
             WriteMode::Insert => (all_of([by_id(id), doc! { ETAG: { "$in": [] } }]), false),
             _ => self.target(session, id, mode).await?,
         };
-        let modifications = match modification {
-            Modification::Operators(update) => UpdateModifications::Document(update.to_operators()),
-            Modification::Pipeline(stages) => UpdateModifications::Pipeline(stages.clone()),
-        };
+        let upserts = mode != WriteMode::Update && !pinned;
         let collection = self.collection();
-        let update = collection
-            .find_one_and_update(filter, modifications)
-            .upsert(mode != WriteMode::Update && !pinned);
+        let modifications = modifications(modification.clone(), upserts.then_some(id));
+        let update = collection.find_one_and_update(filter, modifications).upsert(upserts);
         let before = update
             .projection(doc! { "_id": 1 })
             .max_time(self.job.time_left()?)
@@ -204,23 +203,16 @@ impl Plan<'_> {
         let reply = self
             .command(session, doc! { "update": &self.write.ns.coll, "updates": statements, "ordered": false })
             .await?;
-        let inserted = reply.get_array("upserted").map_or(0, Vec::len) as u64;
+        let upserted = reply.get_array("upserted").into_iter().flatten().filter_map(Bson::as_document);
+        let ids: Vec<Bson> = upserted.filter_map(|upsert| upsert.get("_id").cloned()).collect();
+        let inserted = ids.len() as u64;
         let (matched, modified) = (count(&reply, "n").saturating_sub(inserted), count(&reply, "nModified"));
-        Ok(Written { inserted, matched, modified, ..self.batch(documents, write_errors(&reply)) })
+        Ok(Written { inserted, matched, modified, ids, ..self.batch(&[], write_errors(&reply)) })
     }
 
-    fn batch(&self, documents: &[Document], failures: Vec<(usize, i32, String)>) -> Written {
+    fn batch(&self, documents: &[Document], failures: Vec<Failure>) -> Written {
         let failed: std::collections::HashSet<usize> = failures.iter().map(|(index, ..)| *index).collect();
         let stored = documents.iter().enumerate().filter(|(index, _)| !failed.contains(index));
-        let report = |(index, code, text): (usize, i32, String)| match (index as i64, code) {
-            (index, DUPLICATE_KEY) => doc! { "index": index, "httpStatus": 409 },
-            (index, BAD_VALUE) => {
-                doc! { "index": index, "httpStatus": 400, "message": refusal(code, &text).to_string() }
-            }
-            (index, _) => {
-                doc! { "index": index, "mongodbErrorCode": code, "httpStatus": 404, "message": refusal(code, &text).to_string() }
-            }
-        };
         Written {
             ids: stored.filter_map(|(_, document)| document.get("_id").cloned()).collect(),
             etag: Some(self.etag),
@@ -237,9 +229,9 @@ impl Plan<'_> {
             }
             _ => doc! { "delete": coll, "deletes": [{ "q": filter, "limit": 0 }] },
         };
-        let reply = self.command(session, command).await?;
-        if let Some((_, code, text)) = write_errors(&reply).first() {
-            return Err(refusal(*code, text));
+        let reply = self.command(session, command.clone()).await?;
+        if let Some(failure) = write_errors(&reply).pop() {
+            return self.interrupted(command, failure).await;
         }
         let matched = count(&reply, "n");
         if self.write.mutation.deletes() {
@@ -247,6 +239,23 @@ impl Plan<'_> {
         }
         let modified = if self.write.bounds.blind { matched } else { count(&reply, "nModified") };
         Ok(Written { matched, modified, ..Written::default() })
+    }
+
+    /// Outside a transaction, what a bulk `command` changed before it failed stays changed. A plain error would
+    /// deny that, so it is kept for a command that MongoDB cannot even plan.
+    async fn interrupted(&self, command: Document, failure: Failure) -> Result<Written> {
+        let error = refusal(failure.1, &failure.2);
+        if self.job.progress.is_in_transaction() {
+            return Err(error);
+        }
+        if matches!(error.code(), ErrorCode::Timeout | ErrorCode::Unavailable) {
+            return Err(unconfirmed_write(error));
+        }
+        let database = self.engine.cluster.client.database(&self.write.ns.db);
+        match database.run_command(doc! { "explain": command, "verbosity": "queryPlanner" }).await {
+            Err(unplanned) if code_of(&unplanned).is_some() => Err(error),
+            _ => Ok(Written { failures: vec![report(failure)], ..Written::default() }),
+        }
     }
 
     /// The driver's own `update_many` and `delete_many` cannot be given a time limit.
@@ -267,12 +276,42 @@ impl Plan<'_> {
     }
 }
 
+/// An upsert takes its `_id` from its filter, unless MongoDB sees that the filter can match nothing, and drops it.
+/// So the update sets `upserted_id` too.
+fn modifications(modification: Modification, upserted_id: Option<&Bson>) -> UpdateModifications {
+    match modification {
+        Modification::Operators(mut update) => {
+            if let Some(id) = upserted_id.filter(|_| !update.touches("_id")) {
+                update.set_on_insert("_id", id);
+            }
+            update.to_operators().into()
+        }
+        Modification::Pipeline(mut stages) => {
+            // A stored id may be the same number in another type, and must then stay as it is.
+            let id = upserted_id.map(|id| doc! { "$literal": id });
+            stages.extend(
+                id.map(|id| doc! { "$set": { "_id": { "$cond": [{ "$eq": ["$_id", &id] }, "$_id", &id] } } }),
+            );
+            stages.into()
+        }
+    }
+}
+
 fn count(reply: &Document, key: &str) -> u64 {
     reply.get(key).and_then(as_number).unwrap_or_default() as u64
 }
 
-/// The index, code and text of each statement that failed.
-fn write_errors(reply: &Document) -> Vec<(usize, i32, String)> {
+/// A failure as an entry of a 207's `errors`.
+fn report((index, code, text): Failure) -> Document {
+    let (index, message) = (index as i64, || refusal(code, &text).to_string());
+    match code {
+        DUPLICATE_KEY => doc! { "index": index, "httpStatus": 409 },
+        BAD_VALUE => doc! { "index": index, "httpStatus": 400, "message": message() },
+        _ => doc! { "index": index, "mongodbErrorCode": code, "httpStatus": 404, "message": message() },
+    }
+}
+
+fn write_errors(reply: &Document) -> Vec<Failure> {
     let errors = reply.get_array("writeErrors").into_iter().flatten().filter_map(Bson::as_document);
     errors
         .map(|error| {
