@@ -195,5 +195,11 @@ async fn create_first_user(
         Err(error) if is_unauthorized(&error) => tracing::warn!("{} is empty, and the MongoDB user may not create the first user", settings.auth.users),
         Err(error) => return Err(error).context("cannot create the first user"),
     }
+    // A write to a missing collection is 404, and the first permission or app should not meet that.
+    for ns in [&settings.auth.acl, &settings.graphql.apps] {
+        if let Err(error) = cluster.client.database(&ns.db).create_collection(&ns.coll).await {
+            tracing::debug!(%ns, %error, "the collection was not created");
+        }
+    }
     Ok(())
 }
