@@ -2,7 +2,9 @@
 
 mod discovery;
 mod graphql;
+mod http_api;
 mod import_rules;
 mod mcp_endpoint;
+mod permissions;
 mod process;
 mod support;

@@ -24,6 +24,7 @@ mod javascript;
 #[path = "../../../src/demo/mongod.rs"]
 pub mod mongod;
 mod node;
+mod script;
 
 use std::time::{Duration, Instant};
 
