@@ -12,12 +12,16 @@ use super::syntax::MAX_NESTING;
 /// The most fields and fragments in a query, counting a fragment each time that it is spread.
 pub(super) const MAX_SELECTIONS: usize = 5000;
 
+/// The executor recurses for each level of fields, and an unoptimised build fills a thread's stack at about 45.
+/// The standard introspection query has 15.
+pub(super) const MAX_FIELD_DEPTH: usize = 20;
+
 /// Refuses a query that is too deep or too wide, or whose fragments are unused or spread themselves.
 pub(super) fn check(document: &ExecutableDocument, limits: &Limits) -> Result<(), Fault> {
     let mut walk =
         Walk { document, limits, selections: 0, aliases: 0, open: Vec::new(), used: HashSet::new() };
     for (_, operation) in document.operations.iter() {
-        walk.visit(&operation.node.selection_set.node, Level { nesting: 1, fields: Some(1) })?;
+        walk.visit(&operation.node.selection_set.node, Level { nesting: 1, fields: 1, introspects: false })?;
     }
     match document.fragments.iter().find(|(name, _)| !walk.used.contains(name)) {
         Some((name, fragment)) => {
@@ -38,8 +42,10 @@ pub(super) fn too_many_selections(at: Pos) -> Fault {
 struct Level {
     /// Through fields and fragments.
     nesting: usize,
-    /// Through fields alone. Introspection is exempt, so that tools work under any setting.
-    fields: Option<usize>,
+    /// Through fields alone.
+    fields: usize,
+    /// Introspection is exempt from `limits.max_depth`, so that tools work under any setting.
+    introspects: bool,
 }
 
 struct Walk<'a> {
@@ -59,11 +65,9 @@ impl<'a> Walk<'a> {
             self.count(&selection.node, level, selection.pos)?;
             match &selection.node {
                 Selection::Field(field) => {
-                    let fields = level.fields.filter(|_| !field.node.name.node.starts_with("__"));
-                    self.visit(
-                        &field.node.selection_set.node,
-                        Level { fields: fields.map(|it| it + 1), ..inner },
-                    )?;
+                    let introspects = level.introspects || field.node.name.node.starts_with("__");
+                    let inner = Level { fields: level.fields + 1, introspects, ..inner };
+                    self.visit(&field.node.selection_set.node, inner)?;
                 }
                 Selection::InlineFragment(fragment) => {
                     self.visit(&fragment.node.selection_set.node, inner)?
@@ -92,7 +96,9 @@ impl<'a> Walk<'a> {
         self.aliases +=
             usize::from(matches!(selection, Selection::Field(field) if field.node.alias.is_some()));
         let Limits { max_depth, max_aliases, .. } = *self.limits;
-        let message = if level.fields.is_some_and(|depth| depth > max_depth) {
+        let message = if level.fields > MAX_FIELD_DEPTH {
+            format!("The query's fields are nested deeper than {MAX_FIELD_DEPTH} levels")
+        } else if level.fields > max_depth && !level.introspects {
             format!("The query is nested deeper than {max_depth} levels (limits.max_depth)")
         } else if level.nesting > MAX_NESTING {
             format!("The query is nested deeper than {MAX_NESTING} levels, with its fragments spread")

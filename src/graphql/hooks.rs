@@ -54,7 +54,7 @@ impl Extension for Hooks {
     ) -> ServerResult<Option<Value>> {
         let Some(run) = context.data_opt::<Arc<Run>>() else { return Ok(None) };
         let path = info.path_node;
-        if !run.admit(path.field_name().len()) {
+        if !run.admit(path) {
             return Ok(None);
         }
         if info.is_for_introspection {

@@ -22,6 +22,8 @@ use crate::error::{Error, ErrorCode, Result};
 
 /// About what a value costs in memory, besides its own bytes.
 const VALUE_OVERHEAD: usize = 64;
+/// Room for a list at each level of fields. Lists of lists could go deeper, and cost stack as fields do.
+const MAX_RESULT_DEPTH: usize = 2 * super::bounds::MAX_FIELD_DEPTH;
 /// A command holds 16 MiB, and permissions add to each pipeline.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
@@ -116,8 +118,13 @@ impl Run {
     }
 
     /// Counts one value of the result, and says whether the query may go on.
-    pub fn admit(&self, key_bytes: usize) -> bool {
-        self.charge(VALUE_OVERHEAD + key_bytes);
+    pub fn admit(&self, path: &QueryPathNode) -> bool {
+        self.charge(VALUE_OVERHEAD + path.field_name().len());
+        if path.parents().count() >= MAX_RESULT_DEPTH {
+            let message =
+                format!("The result is nested deeper than {MAX_RESULT_DEPTH} levels of fields and lists");
+            self.state.lock().stopped.get_or_insert_with(|| too_much(message));
+        }
         self.check().is_ok()
     }
 

@@ -2,7 +2,7 @@ use bson::doc;
 use serde_json::{Value, json};
 
 use super::{APPS, SHOP, shop, shop_app, shop_data};
-use crate::support::eventually;
+use crate::support::{TestApp, eventually};
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
 
@@ -160,4 +160,40 @@ async fn a_write_to_an_app_by_any_route_invalidates_the_catalog() {
 
     stored.drop().await.unwrap();
     eventually("the app leaves the catalog", async || agent.paths().await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn the_example_app_is_valid_and_its_examples_run() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/mcp-mongodb");
+    let read = |path: &str| std::fs::read_to_string(folder.join(path)).unwrap();
+    let mut builder = TestApp::builder().collection(APPS, json!({}));
+    for name in ["inventory", "orders", "suppliers"] {
+        let lines = read(&format!("demo/data/warehouse/{name}.jsonl"));
+        let rows = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        builder = builder.documents(&format!("warehouse.{name}"), rows.collect());
+    }
+    let app = builder.start().await;
+    app.admin()
+        .post("/restheart/gql-apps", serde_saphyr::from_str(&read("apps/warehouse.yaml")).unwrap())
+        .await
+        .expect(201);
+
+    let agent = app.admin().agent().await;
+    let context = agent.context("/graphql/warehouse").await.unwrap();
+    assert_eq!(context["types"]["Status"], json!({"values": ["OPEN", "PICKED", "SHIPPED", "CANCELLED"]}));
+    assert!(context["types"]["DateTime"]["description"].as_str().unwrap().contains("ISO 8601"));
+    let examples = context["examples"].as_array().unwrap();
+    assert_eq!(examples.len(), 2, "{}", context["warnings"]);
+    for (example, field) in examples.iter().zip(["lowStock", "orders"]) {
+        let body =
+            &agent.read("/graphql/warehouse", "execute", example["args"].clone()).await.unwrap()["body"];
+        assert_eq!((body["data"][field].as_array().unwrap().len(), body.get("errors")), (5, None));
+    }
+    let dated = json!({"query": "{ orders(limit: 1) { placedAt item { supplier { name } } } }"});
+    let order =
+        &agent.read("/graphql/warehouse", "execute", dated).await.unwrap()["body"]["data"]["orders"][0];
+    assert!(
+        order["placedAt"]["$date"].is_string() && order["item"]["supplier"]["name"].is_string(),
+        "{order}"
+    );
 }

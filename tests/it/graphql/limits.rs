@@ -18,19 +18,18 @@ fn aliased(count: usize) -> String {
 
 #[tokio::test]
 async fn oversized_queries_are_refused_and_the_server_carries_on() {
-    let app = shop().config("limits: {max_response_bytes: 1000000}").start().await;
+    let app = shop().config("limits: {max_response_bytes: 100000}").start().await;
     let admin = app.admin();
     let doubling: String = (0..40)
         .map(|level| format!("fragment f{level} on Query {{ ...f{0} ...f{0} }} ", level + 1))
         .collect();
     let chain: String =
         (0..5000).map(|level| format!("fragment f{level} on Query {{ ...f{} }} ", level + 1)).collect();
-    let introspection = format!(
-        "{{ __schema {{ types {{ {} name {} }} }} }}",
-        "fields { type { ofType { ofType { ".repeat(14),
-        "} } } } ".repeat(14)
-    );
+    let copies: String =
+        (0..50).map(|index| format!("a{index}: types {{ fields {{ name description }} }} ")).collect();
+    let introspection = format!("{{ __schema {{ {copies} }} }}");
     for (query, message) in [
+        (nested(10, "items"), "nested deeper than 20"),
         (nested(32, "items"), "nested deeper than 64"),
         (format!("{{ items(where: {}) }}", "[".repeat(100_000)), "nested deeper than 64"),
         (format!("{{ ...f0 }} {chain}"), "nested deeper than 64"),
@@ -41,14 +40,14 @@ async fn oversized_queries_are_refused_and_the_server_carries_on() {
         ),
         (aliased(101), "graphql.max_aliases"),
         (format!("{{ __typename }}{}", " ".repeat(300_000)), "longer than"),
-        (nested(25, "items"), "limits.max_response_bytes"),
+        (nested(9, "items"), "limits.max_response_bytes"),
         (introspection, "limits.max_response_bytes"),
     ] {
         expect_error(ask(&admin, SHOP, &query).await, 400, message);
     }
     assert_eq!(data(&admin, SHOP, &aliased(100)).await["a99"], "Query");
-    let deepest = ask(&admin, SHOP, &nested(30, "items(limit: 1)")).await.expect(200);
-    assert_eq!(deepest.text.matches("supplier").count(), 30);
+    let deepest = ask(&admin, SHOP, &nested(9, "items(limit: 1)")).await.expect(200);
+    assert_eq!(deepest.text.matches("supplier").count(), 9);
 }
 
 #[tokio::test]
@@ -84,4 +83,29 @@ async fn settings_cap_depth_documents_pages_and_time() {
         .admin_command(doc! { "configureFailPoint": "failCommand", "mode": { "times": 1 }, "data": stall })
         .await;
     ask(&hasty.admin(), SHOP, "{ items { sku } }").await.expect(408);
+}
+
+#[tokio::test]
+async fn the_deepest_results_fit_on_the_stack() {
+    let sdl = "interface Any { list: [Any!]!, grid: [[[[Any]]]], id: Int }
+        type Row implements Any { list: [Any!]!, grid: [[[[Any]]]], id: Int }
+        type Query { list: [Any!]! }";
+    let rows = from("rows", json!({}));
+    let mappings =
+        json!({"Any": {"$typeResolver": {"Row": "true"}}, "Row": {"list": rows}, "Query": {"list": rows}});
+    let grid = (0..12).fold(json!({}), |inner, _| json!({"grid": [[[[inner]]]]}));
+    let app = shop()
+        .documents("shop.rows", grid)
+        .documents(APPS, app_document("deep", sdl, mappings))
+        .start()
+        .await;
+    let query = |field: &str, depth| {
+        format!("{{ list {{ {} id {} }} }}", format!("{field} {{ ").repeat(depth), "}".repeat(depth))
+    };
+
+    assert_eq!(
+        data(&app.admin(), "/graphql/deep", &query("list", 18)).await.to_string().matches("list").count(),
+        19
+    );
+    expect_error(ask(&app.admin(), "/graphql/deep", &query("grid", 12)).await, 400, "deeper than 40");
 }
