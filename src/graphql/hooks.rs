@@ -55,7 +55,8 @@ impl Extension for Hooks {
         let Some(run) = context.data_opt::<Arc<Run>>() else { return Ok(None) };
         let path = info.path_node;
         if !run.admit(path) {
-            return Ok(None);
+            // The result is thrown away, but the executor panics if an item of introspection has no value.
+            return Ok(Some(Value::Null));
         }
         if info.is_for_introspection {
             let value = next.run(context, info).await?;
