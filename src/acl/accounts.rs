@@ -75,9 +75,11 @@ impl Gate<'_> {
                     if updates.id() != Some(&own) || self.principal.is_anonymous() {
                         return Err(self.only_root("set another user's password"));
                     }
-                    // A key can be confined, or revoked; the password that it set could be neither.
-                    if self.principal.key_id().is_some() {
-                        return Err(Error::forbidden("An API key cannot set its user's password"));
+                    // These can be confined, or revoked; the password that one set could be neither.
+                    if self.principal.is_delegate() {
+                        return Err(Error::forbidden(
+                            "An API key or an OAuth token cannot set its user's password",
+                        ));
                     }
                 }
             }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::state::{Digest, digest, random_bytes};
 
 /// bcrypt ignores what follows.
-const MAX_PASSWORD_BYTES: usize = 72;
+pub(super) const MAX_PASSWORD_BYTES: usize = 72;
 const MAX_WAITING: usize = 64;
 const REMEMBERED: u64 = 50_000;
 
@@ -77,7 +77,8 @@ impl Passwords {
         .await
     }
 
-    fn memo(&self, password: &str, hash: &str) -> Digest {
+    /// Stands for one password tried against one hash, and does not reveal it.
+    pub(super) fn memo(&self, password: &str, hash: &str) -> Digest {
         digest(&[&self.salt, hash.as_bytes(), password.as_bytes()])
     }
 

@@ -5,14 +5,16 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
 use bson::{DateTime, Document};
+use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
 use crate::metadata::User;
 
 /// The only role of a caller who gave no credential.
 pub(crate) const ANONYMOUS_ROLE: &str = "$unauthenticated";
 
 /// What a credential cannot do, whatever its user may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Confinement {
     pub read_only: bool,
     pub mcp_only: bool,
@@ -26,7 +28,11 @@ pub(crate) enum Credential {
     Password,
     /// The API key with this id still exists.
     Key(Arc<str>),
-    /// The operator named this user on the command line, and the user still exists.
+    /// The OAuth grant with this id still exists, and its user's password is the same.
+    Grant(Arc<str>),
+    /// Another issuer's token describes the caller, and holds until it expires. There is no stored user.
+    Claims,
+    /// The operator, or a RESTHeart's token, named this user, and the user still exists.
     NamedUser,
     /// The operator named roles on the command line. There is no user.
     NamedRoles,
@@ -97,6 +103,20 @@ impl Principal {
 
     pub(crate) fn key_id(&self) -> Option<&str> {
         if let Credential::Key(id) = &self.credential { Some(id) } else { None }
+    }
+
+    /// Whether a program acts for the user, with a credential that can be revoked by itself.
+    pub(crate) fn is_delegate(&self) -> bool {
+        matches!(self.credential, Credential::Key(_) | Credential::Grant(_))
+    }
+
+    /// Refuses a credential that is for `/mcp` alone.
+    pub(crate) fn check_beyond_mcp(&self) -> Result<()> {
+        if self.confinement.mcp_only {
+            Err(Error::forbidden("This credential works only on /mcp"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Two callers with the same identity get the same catalog.

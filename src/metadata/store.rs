@@ -1,7 +1,7 @@
 //! Holds the current snapshot, and builds the next from what has changed.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -16,7 +16,7 @@ use super::fetch::{self, StoredDatabase};
 use super::{Cached, Health, Owner, Snapshot, User};
 use crate::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
 use crate::settings::Settings;
-use crate::state::{self, ApiKey, Note};
+use crate::state::{self, ApiKey, Grant, Note, OrphanedKeys};
 
 const CONCURRENT_DATABASES: usize = 4;
 /// Past this many changes, reading everything takes fewer round trips.
@@ -37,6 +37,8 @@ pub(crate) enum Change {
     Users(Option<String>),
     /// One API key, or any.
     Keys(Option<String>),
+    /// One OAuth grant, or any.
+    Grants(Option<String>),
 }
 
 impl Change {
@@ -47,6 +49,7 @@ impl Change {
             _ if *ns == settings.auth.acl => Self::Permissions,
             _ if *ns == settings.graphql.apps => Self::Apps,
             _ if *ns == state::keys() => Self::Keys(id.map(str::to_owned)),
+            _ if *ns == state::grants() => Self::Grants(id.map(str::to_owned)),
             _ if *ns == state::notes() => Self::Notes,
             _ if is_reserved_db(&ns.db) => return None,
             SCHEMAS => Self::Schemas(ns.db.clone()),
@@ -65,6 +68,7 @@ impl Change {
             settings.auth.acl.clone(),
             settings.graphql.apps.clone(),
             state::keys(),
+            state::grants(),
             state::notes(),
         ]
     }
@@ -81,6 +85,9 @@ pub(crate) struct Store {
     recheck: watch::Sender<()>,
     pub users: Cached<User>,
     pub keys: Cached<ApiKey>,
+    pub grants: Cached<Grant>,
+    /// Set on a node that serves, and may write Docent's database.
+    pub orphaned_keys: OnceLock<OrphanedKeys>,
     pub health: Health,
 }
 
@@ -90,6 +97,8 @@ impl Store {
         Self {
             users: Cached::new(client.clone(), settings.auth.users.clone()),
             keys: Cached::new(client.clone(), state::keys()),
+            grants: Cached::new(client.clone(), state::grants()),
+            orphaned_keys: OnceLock::new(),
             health: Health::new(Duration::from_secs(settings.limits.max_stale_seconds.into())),
             current: ArcSwap::default(),
             refreshing: tokio::sync::Mutex::default(),
@@ -146,7 +155,11 @@ impl Store {
             self.current.store(Arc::new(next));
             self.on_publish.lock().iter().for_each(|listener| listener());
         }
-        if differs || changes.iter().any(|change| matches!(change, Change::Users(_) | Change::Keys(_))) {
+        if differs
+            || changes
+                .iter()
+                .any(|change| matches!(change, Change::Users(_) | Change::Keys(_) | Change::Grants(_)))
+        {
             self.request_recheck();
         }
         Ok(())
@@ -162,6 +175,18 @@ impl Store {
             self.refresh([change]).await?;
         }
         Ok(self.latest())
+    }
+
+    /// A failure here must not hold up the news that a user is gone.
+    pub(super) async fn revoke_orphaned_keys<F>(&self, revoke: impl FnOnce(OrphanedKeys) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        if let Some(keys) = self.orphaned_keys.get()
+            && let Err(error) = crate::cluster::promptly(revoke(keys.clone())).await
+        {
+            tracing::warn!(%error, "the keys of a deleted user may still be stored");
+        }
     }
 
     fn writes_within(&self, affected: impl Fn(&Namespace) -> bool) -> impl Iterator<Item = Change> {
@@ -221,7 +246,12 @@ impl Store {
             }
             Change::Notes => {}
             Change::Users(Some(name)) => self.users.forget(name),
-            Change::Users(None) => self.users.revalidate().await?,
+            Change::Users(None) => {
+                self.users.revalidate().await?;
+                self.revoke_orphaned_keys(|keys| async move { keys.sweep().await }).await;
+            }
+            Change::Grants(Some(id)) => self.grants.forget(id),
+            Change::Grants(None) => self.grants.revalidate().await?,
             Change::Keys(Some(id)) => self.keys.forget(id),
             Change::Keys(None) => self.keys.revalidate().await?,
         }

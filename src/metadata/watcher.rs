@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bson::{Bson, Document, doc};
+use bson::{Bson, DateTime, Document, doc};
 use futures::stream::{BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use mongodb::Client;
@@ -39,6 +39,17 @@ struct Event {
     ns: Option<Place>,
     to: Option<Place>,
     document_key: Option<Document>,
+    wall_time: Option<DateTime>,
+}
+
+impl Event {
+    /// The user that this event deletes from `users`, and when.
+    fn deleted_user(&self, users: &Namespace) -> Option<(String, DateTime)> {
+        let place = self.ns.as_ref().filter(|_| self.operation_type == "delete")?;
+        let is_user = place.db == users.db && place.coll.as_ref() == Some(&users.coll);
+        let name = self.document_key.as_ref().filter(|_| is_user)?.get_str("_id").ok()?;
+        Some((name.to_owned(), self.wall_time.unwrap_or_else(DateTime::now)))
+    }
 }
 
 #[derive(Deserialize)]
@@ -156,7 +167,7 @@ impl Watcher {
         );
         let pipeline = [
             doc! { "$match": { "$or": wanted } },
-            doc! { "$project": { "operationType": 1, "ns": 1, "to": 1, "documentKey": 1 } },
+            doc! { "$project": { "operationType": 1, "ns": 1, "to": 1, "documentKey": 1, "wallTime": 1 } },
         ];
         let (client, database) = (self.client.clone(), db.map(|db| self.client.database(db)));
         async move {
@@ -190,12 +201,19 @@ impl Watcher {
         }
         while let Some(first) = self.events.next().await {
             let mut changes = Vec::new();
+            let mut deleted = Vec::new();
             let mut next = Some(first);
             // Events that arrived while the last refresh ran are folded into one.
             while let Some(event) = next {
-                changes.extend(event?.into_iter().flat_map(|event| self.changes_of(event)));
+                if let Some(event) = event? {
+                    deleted.extend(event.deleted_user(&self.store.settings.auth.users));
+                    changes.extend(self.changes_of(event));
+                }
                 next =
                     if changes.len() < 10_000 { self.events.next().now_or_never().flatten() } else { None };
+            }
+            if !deleted.is_empty() {
+                self.store.revoke_orphaned_keys(|keys| async move { keys.revoke(&deleted).await }).await;
             }
             if !changes.is_empty() {
                 self.store.refresh(changes).await?;

@@ -12,13 +12,19 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::Service;
 
 use super::Node;
 
 /// Runs until it is dropped.
-pub(super) async fn accept(listener: TcpListener, router: Router, node: &Node) -> anyhow::Result<()> {
+pub(super) async fn accept(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    node: &Node,
+) -> anyhow::Result<()> {
     let limits = &node.settings.limits;
     let places = Arc::new(Semaphore::new(limits.max_connections.min(Semaphore::MAX_PERMITS)));
     loop {
@@ -34,9 +40,17 @@ pub(super) async fn accept(listener: TcpListener, router: Router, node: &Node) -
         };
         // Without this, a reply in two writes waits for the client's delayed acknowledgement.
         let _ = socket.set_nodelay(true);
-        let serving = serve(socket, peer, router.clone(), limits.client_timeout(), node.shutdown.clone());
+        let (tls, router, patience, shutdown) =
+            (tls.clone(), router.clone(), limits.client_timeout(), node.shutdown.clone());
         node.api.tasks.spawn(async move {
-            serving.await;
+            if let Some(tls) = tls {
+                match shutdown.run_until_cancelled(tokio::time::timeout(patience, tls.accept(socket))).await {
+                    Some(Ok(Ok(secured))) => Box::pin(serve(secured, peer, router, patience, shutdown)).await,
+                    _ => tracing::debug!(%peer, "a TLS handshake did not finish"),
+                }
+            } else {
+                Box::pin(serve(socket, peer, router, patience, shutdown)).await;
+            }
             drop(place);
         });
     }

@@ -3,9 +3,12 @@
 mod cors;
 mod listen;
 mod node;
+mod proxies;
 mod reply;
 mod routes;
+mod sign_in;
 mod streams;
+mod tls;
 
 use std::sync::Arc;
 

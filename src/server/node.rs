@@ -9,8 +9,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::{Docent, listen, routes};
+use super::{Docent, listen, routes, tls};
 use crate::api::Api;
+use crate::auth::oauth::AuthorizationServer;
 use crate::auth::{Authenticator, Passwords};
 use crate::catalog::{FunctionProvider, GraphQlProvider, MongoProvider};
 use crate::cluster::{Cluster, DUPLICATE_KEY, code_of, is_unauthorized};
@@ -19,7 +20,7 @@ use crate::extend::Extensions;
 use crate::mcp::{Endpoint, McpAware, Registry, Tools};
 use crate::metadata::{Store, Watcher};
 use crate::settings::Settings;
-use crate::state::{self, Sealer, random_text};
+use crate::state::{self, OrphanedKeys, Sealer, random_text};
 use crate::streams::Hub;
 
 const DRAIN: Duration = Duration::from_secs(10);
@@ -44,6 +45,8 @@ pub(crate) struct Node {
     pub api: Arc<Api>,
     pub tools: Arc<Tools>,
     pub mcp: Endpoint,
+    /// Absent if it is turned off, or could not store its grants.
+    pub oauth: Option<AuthorizationServer>,
     /// Cancelled when the node starts to stop.
     pub shutdown: CancellationToken,
     _watcher: AbortOnDropHandle<()>,
@@ -63,17 +66,29 @@ impl Node {
         if purpose != Purpose::Inspect {
             report_abilities(&cluster, &settings).await;
         }
+        let store = Arc::new(Store::new(cluster.client.clone(), settings.clone()));
+        if purpose == Purpose::Serve
+            && cluster.state_writable
+            && let Some(keys) = OrphanedKeys::open(&cluster.client, &settings.auth.users).await?
+        {
+            // Before a new `admin` could inherit an old one's keys.
+            store.orphaned_keys.get_or_init(|| keys).sweep().await?;
+        }
         if purpose == Purpose::Serve && !settings.read_only {
             create_first_user(&cluster, &settings, &passwords).await?;
         }
-        let store = Arc::new(Store::new(cluster.client.clone(), settings.clone()));
         let watcher = Watcher::start(store.clone(), cluster.dedicated_client(Watcher::MAX_DATABASES + 4)?)
             .await
             .context("cannot load the metadata")?;
 
         let shutdown = CancellationToken::new();
         let api = Arc::new(Api {
-            authenticator: Arc::new(Authenticator::new(store.clone(), passwords.clone())),
+            authenticator: Arc::new(Authenticator::new(
+                &settings,
+                store.clone(),
+                passwords.clone(),
+                &sealer,
+            )?),
             engine: Arc::new(Engine::new(
                 cluster.clone(),
                 settings.clone(),
@@ -104,9 +119,18 @@ impl Node {
             sealer.clone(),
             api.clone(),
         ));
+        let oauth = (settings.auth.oauth.enabled && cluster.state_writable).then(|| {
+            AuthorizationServer::new(
+                settings.auth.oauth.clone(),
+                &cluster.client,
+                api.authenticator.clone(),
+                api.store.clone(),
+                sealer.clone(),
+            )
+        });
         let (mcp, _watcher) =
             (Endpoint::new(tools.clone(), &shutdown), AbortOnDropHandle::new(tokio::spawn(watcher.run())));
-        Ok(Arc::new(Self { settings, cluster, sealer, api, tools, mcp, shutdown, _watcher }))
+        Ok(Arc::new(Self { settings, cluster, sealer, api, tools, mcp, oauth, shutdown, _watcher }))
     }
 
     /// Serves HTTP until `shutdown` finishes.
@@ -115,6 +139,7 @@ impl Node {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
+        let tls = tls::acceptor(&self.settings.tls)?;
         tracing::info!(address = %listener.local_addr()?, url = %self.settings.public_base(), "listening");
         let sweeping = async {
             loop {
@@ -125,7 +150,7 @@ impl Node {
         tokio::select! {
             () = shutdown => {}
             () = sweeping => {}
-            failed = listen::accept(listener, routes::router(self.clone()), &self) => failed?,
+            failed = listen::accept(listener, tls, routes::router(self.clone()), &self) => failed?,
         }
         self.stop().await;
         Ok(())

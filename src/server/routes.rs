@@ -1,20 +1,19 @@
 //! The server's own paths, and the fallback that hands every other to the API.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{ConnectInfo, FromRequestParts, Request, State, WebSocketUpgrade};
+use axum::extract::{FromRequestParts, Request, State, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router, middleware};
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, ORIGIN, UPGRADE, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, ORIGIN, UPGRADE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use serde_json::json;
 
-use super::{Node, cors, reply, streams};
+use super::{Node, cors, reply, sign_in, streams};
 use crate::api::{ApiRequest, Outcome};
 use crate::auth::Principal;
 use crate::error::{Error, ErrorCode, Result, catching_panics};
@@ -25,6 +24,7 @@ pub(super) fn router(node: Arc<Node>) -> Router {
         .route("/ready", get(ready))
         .route("/mcp", any(mcp))
         .route("/mcp/", any(mcp))
+        .merge(sign_in::routes())
         .fallback(api)
         .layer(middleware::from_fn_with_state(node.clone(), cors::apply))
         .with_state(node)
@@ -37,11 +37,7 @@ async fn ready(State(node): State<Arc<Node>>) -> Result<Response> {
 impl Node {
     /// Who sent this request.
     pub(crate) async fn authenticate(&self, parts: &Parts) -> Result<Principal> {
-        let peer = parts
-            .extensions
-            .get::<ConnectInfo<SocketAddr>>()
-            .map(|ConnectInfo(peer)| peer.ip().to_canonical());
-        self.api.authenticator.authenticate(&parts.headers, peer).await
+        self.api.authenticator.authenticate(&parts.headers, self.client_address(parts)).await
     }
 
     /// A whole body of at most `limit` bytes. One that says it is larger is refused unread.
@@ -74,6 +70,7 @@ impl Node {
 }
 
 async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
+    let had_credential = request.headers().contains_key(AUTHORIZATION);
     let answering = async {
         node.mcp.check_source(&request)?;
         let (parts, body) = request.into_parts();
@@ -81,21 +78,17 @@ async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
         let body = node.read_body(&parts, body, node.settings.limits.mcp_body_bytes()).await?;
         node.mcp.handle(principal, Request::from_parts(parts, body.into())).await
     };
-    challenging(catching_panics(answering).await.into_response(), "Bearer realm=\"Docent\"")
+    challenging(catching_panics(answering).await.into_response(), || {
+        Some(sign_in::mcp_challenge(&node, had_credential))
+    })
 }
 
 async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
-    let is_quiet = parts.headers.contains_key("no-auth-challenge")
-        || parts
-            .uri
-            .query()
-            .is_some_and(|query| query.split(['&', '=']).any(|name| name == "noauthchallenge"));
+    let challenge = basic_challenge(&parts);
     let answering = async {
         let principal = node.authenticate(&parts).await?;
-        if principal.confinement.mcp_only {
-            return Err(Error::forbidden("This credential works only on /mcp"));
-        }
+        principal.check_beyond_mcp()?;
         check_origin(&node, &parts)?;
         let upgrade = if parts.headers.contains_key(UPGRADE) {
             WebSocketUpgrade::from_request_parts(&mut parts, &()).await.ok()
@@ -114,11 +107,11 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
         }
     };
     let response = catching_panics(answering).await.into_response();
-    if is_quiet { response } else { challenging(response, "Basic realm=\"RESTHeart Realm\"") }
+    challenging(response, || challenge.map(str::to_owned))
 }
 
 /// A browser sends its saved credentials with any site's form or WebSocket, and CORS stops neither.
-fn check_origin(node: &Node, parts: &Parts) -> Result<()> {
+pub(super) fn check_origin(node: &Node, parts: &Parts) -> Result<()> {
     let is_exposed = parts.method != http::Method::GET || parts.headers.contains_key(UPGRADE);
     let Some(origin) =
         parts.headers.get(ORIGIN).filter(|_| is_exposed).map(|origin| origin.to_str().unwrap_or("?"))
@@ -137,9 +130,25 @@ fn check_origin(node: &Node, parts: &Parts) -> Result<()> {
         .with_hint("Add it to allowed_origins."))
 }
 
-fn challenging(mut response: Response, challenge: &'static str) -> Response {
-    if response.status() == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+/// A browser shows its own dialog for this challenge, so a page can ask for none.
+fn basic_challenge(parts: &Parts) -> Option<&'static str> {
+    let is_quiet = parts.headers.contains_key("no-auth-challenge")
+        || parts
+            .uri
+            .query()
+            .is_some_and(|query| query.split(['&', '=']).any(|name| name == "noauthchallenge"));
+    (!is_quiet).then_some("Basic realm=\"RESTHeart Realm\"")
+}
+
+pub(super) fn challenging_basic(response: Response, parts: &Parts) -> Response {
+    challenging(response, || basic_challenge(parts).map(str::to_owned))
+}
+
+fn challenging(mut response: Response, challenge: impl FnOnce() -> Option<String>) -> Response {
+    if response.status() == StatusCode::UNAUTHORIZED
+        && let Some(challenge) = challenge().and_then(|text| HeaderValue::try_from(text).ok())
+    {
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
     }
     response
 }

@@ -1,6 +1,7 @@
 //! What an operator can configure. `sources` layers the file, the environment and the flags.
 
 mod limits;
+mod sign_in;
 mod sources;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::net::SocketAddr;
 
 pub(crate) use limits::Limits;
 use serde::{Deserialize, Serialize};
+pub(crate) use sign_in::{JwtSettings, Network, OAuthSettings, ProviderSettings, TlsSettings};
 use url::Url;
 
 use crate::api::Mount;
@@ -27,6 +29,8 @@ pub struct Settings {
     pub(crate) admin_password: Option<Secret>,
     pub(crate) allowed_hosts: Vec<String>,
     pub(crate) allowed_origins: Vec<String>,
+    pub(crate) trusted_proxies: Vec<Network>,
+    pub(crate) tls: TlsSettings,
     pub(crate) mounts: Vec<Mount>,
     pub(crate) mongo: MongoSettings,
     pub(crate) aggregation: StagePolicy,
@@ -48,6 +52,8 @@ impl Default for Settings {
             admin_password: None,
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
+            trusted_proxies: Vec::new(),
+            tls: TlsSettings::default(),
             mounts: vec![Mount::everything()],
             mongo: MongoSettings::default(),
             aggregation: StagePolicy::default(),
@@ -63,7 +69,7 @@ impl Default for Settings {
 impl Settings {
     /// The base of every URL that Docent serves, with no trailing slash.
     pub(crate) fn public_base(&self) -> String {
-        self.public_url.as_ref().map_or_else(|| format!("http://{}", self.listen), base_of)
+        self.public_url.as_ref().map_or_else(|| format!("{}://{}", self.tls.scheme(), self.listen), base_of)
     }
 
     /// The base of resource URIs.
@@ -110,6 +116,8 @@ impl Settings {
             );
         }
         anyhow::ensure!((4..=31).contains(&self.auth.bcrypt_cost), "auth.bcrypt_cost: must be from 4 to 31");
+        self.auth.check_sign_in()?;
+        self.tls.check()?;
         self.limits.check()
     }
 }
@@ -191,7 +199,7 @@ pub(crate) enum Strictness {
     Error,
 }
 
-/// Where users and permissions are kept.
+/// Where users and permissions are kept, and how callers sign in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct AuthSettings {
@@ -199,6 +207,10 @@ pub(crate) struct AuthSettings {
     pub acl: Namespace,
     pub root_role: String,
     pub bcrypt_cost: u32,
+    pub failures_per_minute: u16,
+    pub jwt: JwtSettings,
+    pub oauth: OAuthSettings,
+    pub providers: Vec<ProviderSettings>,
 }
 
 impl Default for AuthSettings {
@@ -208,6 +220,10 @@ impl Default for AuthSettings {
             acl: Namespace::new("restheart", "acl"),
             root_role: "admin".into(),
             bcrypt_cost: 12,
+            failures_per_minute: 10,
+            jwt: JwtSettings::default(),
+            oauth: OAuthSettings::default(),
+            providers: Vec::new(),
         }
     }
 }

@@ -1,8 +1,11 @@
-//! Docent's own records, in the reserved database: keys, secrets, the audit log and notes.
+//! Docent's own records, in the reserved database: keys, OAuth clients and grants, secrets, the audit log and notes.
 
 mod audit;
+mod clients;
+mod grants;
 mod keys;
 mod notes;
+mod orphans;
 mod seal;
 
 use std::time::Duration;
@@ -10,10 +13,13 @@ use std::time::Duration;
 use anyhow::Context;
 pub(crate) use audit::{AuditOutcome, AuditRecord};
 use bson::{Binary, Document, doc};
+pub(crate) use clients::{OAuthClient, OAuthClients};
+pub(crate) use grants::{Grant, Grants};
 pub(crate) use keys::{ApiKey, Keys};
 use mongodb::options::{IndexOptions, ReturnDocument};
 use mongodb::{Client, IndexModel};
 pub(crate) use notes::Note;
+pub(crate) use orphans::OrphanedKeys;
 pub(crate) use seal::{Digest, Sealer, digest, random_bytes, random_text};
 
 use crate::cluster::{Cluster, DUPLICATE_KEY, code_of, is_unauthorized};
@@ -24,6 +30,14 @@ const FORMAT_VERSION: i32 = 1;
 
 pub(crate) fn keys() -> Namespace {
     Namespace::new(STATE_DB, "keys")
+}
+
+pub(crate) fn clients() -> Namespace {
+    Namespace::new(STATE_DB, "clients")
+}
+
+pub(crate) fn grants() -> Namespace {
+    Namespace::new(STATE_DB, "grants")
 }
 
 pub(crate) fn notes() -> Namespace {
@@ -69,9 +83,11 @@ pub(crate) async fn open(cluster: &Cluster, create: bool) -> anyhow::Result<Seal
         "the `{STATE_DB}` database has format {format}, and this Docent reads format {FORMAT_VERSION}: upgrade Docent"
     );
     if create {
-        for ns in [audit(), receipts()] {
+        for ns in [audit(), receipts(), clients(), grants()] {
             expire_records(&cluster.client, &ns).await?;
         }
+        let by_user = IndexModel::builder().keys(doc! { "user": 1, "used_at": -1 }).build();
+        grants().on::<Document>(&cluster.client).create_index(by_user).await?;
     }
     Ok(Sealer::new(found.get_binary_generic("secret").context("docent.meta has no secret")?))
 }

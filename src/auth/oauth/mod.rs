@@ -1,0 +1,60 @@
+//! The built-in OAuth 2.1 authorization server. Its state is in MongoDB or sealed, so any node can take any step.
+
+mod authorize;
+mod exchange;
+mod failure;
+mod redirect;
+mod register;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+pub(crate) use authorize::{Authorization, AuthorizationRequest, Rejection};
+use bson::DateTime;
+pub(crate) use exchange::Exchange;
+pub(crate) use failure::{Failure, FailureCode};
+use governor::DefaultDirectRateLimiter;
+pub(crate) use register::Registration;
+
+use super::Authenticator;
+use crate::metadata::Store;
+use crate::settings::OAuthSettings;
+use crate::state::{Grants, OAuthClients, Sealer};
+
+const LIMITED_ADDRESSES: u64 = 10_000;
+
+/// Registers clients, records consent, and issues and revokes tokens.
+pub(crate) struct AuthorizationServer {
+    settings: OAuthSettings,
+    authenticator: Arc<Authenticator>,
+    store: Arc<Store>,
+    sealer: Arc<Sealer>,
+    clients: OAuthClients,
+    grants: Grants,
+    registrations: moka::sync::Cache<Option<IpAddr>, Arc<DefaultDirectRateLimiter>>,
+}
+
+impl AuthorizationServer {
+    pub fn new(
+        settings: OAuthSettings,
+        client: &mongodb::Client,
+        authenticator: Arc<Authenticator>,
+        store: Arc<Store>,
+        sealer: Arc<Sealer>,
+    ) -> Self {
+        let registrations = moka::sync::Cache::new(LIMITED_ADDRESSES);
+        Self {
+            settings,
+            authenticator,
+            store,
+            sealer,
+            clients: OAuthClients::new(client),
+            grants: Grants::new(client),
+            registrations,
+        }
+    }
+}
+
+fn in_seconds(seconds: u32) -> DateTime {
+    DateTime::now().saturating_add_millis(i64::from(seconds) * 1000)
+}
