@@ -8,7 +8,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 pub(crate) use limits::Limits;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use sign_in::{JwtSettings, Network, OAuthSettings, ProviderSettings, TlsSettings};
 use url::Url;
 
@@ -27,17 +27,28 @@ pub struct Settings {
     pub(crate) api_url: Option<Url>,
     pub(crate) read_only: bool,
     pub(crate) admin_password: Option<Secret>,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) allowed_hosts: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) allowed_origins: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) trusted_proxies: Vec<Network>,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) tls: TlsSettings,
     pub(crate) mounts: Vec<Mount>,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) mongo: MongoSettings,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) aggregation: StagePolicy,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) graphql: GraphQlSettings,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) mcp: McpSettings,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) auth: AuthSettings,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) limits: Limits,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) log: LogSettings,
 }
 
@@ -120,6 +131,12 @@ impl Settings {
         self.tls.check()?;
         self.limits.check()
     }
+}
+
+/// Reads a heading with nothing under it, as is left when its lines are commented out. `mounts` and the blacklists
+/// do not take this, since there "none" and "the default" are opposites.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
 }
 
 fn base_of(url: &Url) -> String {
@@ -208,8 +225,11 @@ pub(crate) struct AuthSettings {
     pub root_role: String,
     pub bcrypt_cost: u32,
     pub failures_per_minute: u16,
+    #[serde(deserialize_with = "or_default")]
     pub jwt: JwtSettings,
+    #[serde(deserialize_with = "or_default")]
     pub oauth: OAuthSettings,
+    #[serde(deserialize_with = "or_default")]
     pub providers: Vec<ProviderSettings>,
 }
 

@@ -2,4 +2,5 @@
 
 mod api_keys;
 mod clusters;
+mod config_file;
 mod start_and_stop;
