@@ -224,6 +224,9 @@ pub(crate) fn refusal(code: i32, text: &str) -> Error {
             "A dotted path leads through a value that is not an object; set the parent with $set",
         ),
         40 => (ErrorCode::InvalidArgument, "The update changes both a field and a part of it"),
+        13297 => {
+            (ErrorCode::InvalidArgument, "A database exists whose name differs from this one only in case")
+        }
         166 => (ErrorCode::InvalidArgument, "A view cannot do this"),
         51091 | 51108 => (ErrorCode::InvalidArgument, "A regular expression is not valid"),
         31249 | 31250 | 31253 | 31254 => (

@@ -1,5 +1,7 @@
 //! Keeps every role but root from raising anybody's rights.
 
+use std::collections::BTreeSet;
+
 use bson::{Bson, doc};
 use http::Method;
 
@@ -34,8 +36,9 @@ impl Gate<'_> {
         if self.is_root() || write.ns != self.settings.auth.users {
             return Ok(());
         }
-        let mut decisive: Vec<&str> =
-            self.snapshot.acl.user_fields().filter(|field| !["", "_id", "sub"].contains(field)).collect();
+        let in_definitions = self.user_fields_of_definitions();
+        let read = self.snapshot.acl.user_fields().chain(in_definitions.iter().map(String::as_str));
+        let mut decisive: Vec<&str> = read.filter(|field| !["", "_id", "sub"].contains(field)).collect();
         decisive.push("roles");
         decisive.retain(|field| !merge.edits.iter().any(|edit| path::is_within(field, &edit.path)));
         let refuse = |field: &str| self.only_root(&format!("set `{field}`, since permissions depend on it"));
@@ -48,8 +51,11 @@ impl Gate<'_> {
             Mutation::Delete(_) | Mutation::DeleteMany => {}
             inserts if inserts.only_inserts() => {
                 for document in inserts.documents_mut() {
+                    let user = Bson::from(document.clone());
+                    // Any other empty list can grant something, as under `$nin`.
                     let is_set = |field: &&&str| {
-                        path::get(document, field).is_some_and(|value| *value != Bson::Array(Vec::new()))
+                        path::gather(&user, field)
+                            .is_some_and(|value| **field != "roles" || value != Bson::Array(Vec::new()))
                     };
                     decisive.iter().find(is_set).map_or(Ok(()), |field| Err(refuse(field)))?;
                 }
@@ -86,6 +92,23 @@ impl Gate<'_> {
         }
         write.bounds.filter = all_of(limits);
         Ok(())
+    }
+
+    /// The fields of `@user` by which aggregations, streams and GraphQL mappings choose their rows.
+    fn user_fields_of_definitions(&self) -> BTreeSet<String> {
+        let mut fields = BTreeSet::new();
+        let mut note = |name: &str| fields.extend(name.strip_prefix("@user.").map(str::to_owned));
+        for collection in self.snapshot.collections() {
+            let pipelines = collection.aggregations.values().chain(collection.streams.values()).flatten();
+            pipelines.flat_map(|pipeline| pipeline.template.usages().keys()).for_each(|name| note(name));
+        }
+        for mappings in self.snapshot.apps.all().filter_map(|app| app.stored.get("mappings")) {
+            any_leaf(mappings, &mut |leaf| {
+                leaf.as_str().into_iter().for_each(&mut note);
+                false
+            });
+        }
+        fields
     }
 
     /// Not even `mergeRequest` lets another role make a root account.

@@ -212,8 +212,10 @@ impl Unscoped for Annotate {}
 impl Unscoped for Invoke {}
 
 impl Grant<'_> {
+    /// Its scope has only `projectResponse`, which trims metadata too.
     pub fn permit<T: Unscoped>(&self, operation: T) -> Authorized<T> {
-        Authorized { operation, scope: Scope::default() }
+        let projection = self.permission.and_then(|permission| permission.rules.projection.clone());
+        Authorized { operation, scope: Scope::new(Document::new(), projection) }
     }
 
     /// The rows and fields of `ns` that the winning permission lets the caller read.

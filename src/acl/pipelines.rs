@@ -9,21 +9,39 @@ use crate::document::{all_of, any_leaf, find_key, only_field, path, single};
 use crate::error::{Error, Result};
 use crate::namespace::{Namespace, SCHEMAS};
 use crate::operation::{Aggregate, BoundPipeline, Invocation, Lookup, Stages};
-use crate::pipeline::{Foreign, check_ad_hoc};
+use crate::pipeline::{Foreign, check_ad_hoc, foreign_collections};
 
 impl Grant<'_> {
     pub fn aggregate(&self, aggregate: Aggregate) -> Result<Authorized<BoundPipeline>> {
         let Aggregate { ns, stages, cursor, concerns } = aggregate;
         let scope = self.read_scope(&ns)?;
+        let rules = self.permission.map(|permission| &permission.rules);
+        // A permission may hide a field that a stored pipeline computes or joins, and that its input lacks.
+        let dropped = rules
+            .and_then(|rules| rules.projection.as_ref())
+            .filter(|projection| !projection.keeps() && matches!(stages, Stages::Stored(_)));
         let (stages, allow_disk_use) = match stages {
             Stages::Stored(invocation) => (self.bind(&invocation)?, invocation.pipeline.allow_disk_use),
             Stages::AdHoc(stages) => check_ad_hoc(&stages).map(|()| (stages, false))?,
         };
-        let restricted = self.permission.is_some_and(|permission| {
-            !permission.rules.read_filter.is_empty() || permission.rules.projection.is_some()
-        });
+        let restricted =
+            rules.is_some_and(|rules| !rules.read_filter.is_empty() || rules.projection.is_some());
         let writes = self.gate.police(&ns, &stages, restricted)?;
-        let stages = confine(stages, &scope)?;
+        // `$out` would replace the collection with the part that the caller sees, and `$merge` knows no `writeFilter`.
+        if writes
+            && (restricted
+                || rules.is_some_and(|rules| !rules.write_filter.is_empty() || !rules.merge.is_empty()))
+            && foreign_collections(&ns.db, &stages)?.contains(&Foreign { ns: ns.clone(), writes: true })
+        {
+            return Err(Error::forbidden(format!(
+                "This pipeline writes `{}`, which your permission lets you change only in part",
+                ns.coll
+            )));
+        }
+        let mut stages = confine(stages, &scope)?;
+        stages.extend(
+            dropped.filter(|_| !writes).map(|projection| doc! { "$project": projection.to_flags("") }),
+        );
         Ok(Authorized {
             operation: BoundPipeline { ns, stages, allow_disk_use, writes, cursor, concerns },
             scope,
@@ -46,10 +64,7 @@ impl Grant<'_> {
                 _ => None,
             },
             _ if name.starts_with('@') => None,
-            _ => invocation
-                .given(name)
-                .or_else(|| pipeline.variables.get(name)?.declared.as_ref()?.default.as_ref())
-                .cloned(),
+            _ => invocation.given(name).cloned().or_else(|| invocation.default_of(name)),
         })
     }
 
@@ -76,10 +91,40 @@ impl Grant<'_> {
 impl Invocation {
     /// The caller's value for `name`: by that exact key, or else as a path such as `range.from` or `ids[0]`.
     pub fn given(&self, name: &str) -> Option<&Bson> {
-        self.variables
-            .get(name)
-            .or_else(|| path::get(&self.variables, &name.replace('[', ".").replace(']', "")))
+        self.variables.get(name).or_else(|| path::get(&self.variables, &dotted(name)))
     }
+
+    /// The default that `mcp.params` declares for `name`, or for the variable of which it is a part.
+    fn default_of(&self, name: &str) -> Option<Bson> {
+        let declared = |name: &str| self.pipeline.variables.get(name)?.declared.as_ref()?.default.clone();
+        let part = dotted(name);
+        let whole = path::root(&part);
+        declared(name).or_else(|| {
+            let default = declared(whole).filter(|_| self.given(whole).is_none())?;
+            path::get(&single(whole, default), &part).cloned()
+        })
+    }
+
+    /// Checks the caller's values against the types and enums of `mcp.params`.
+    pub fn check_declared(&self) -> Result<()> {
+        for (name, variable) in &self.pipeline.variables {
+            let Some(declared) = &variable.declared else { continue };
+            self.given(name).map_or(Ok(()), |value| declared.check(name, value))?;
+            // An exact key wins over a path, so `ids[0]` would take the place of a part of what was checked.
+            let is_part = |key: &&String| *key != name && path::is_within(&dotted(key), &dotted(name));
+            if let Some(part) = self.variables.keys().find(is_part).filter(|_| declared.allowed.is_some()) {
+                return Err(Error::invalid(format!(
+                    "`{name}` has an enum, so give all of it, and not `{part}`"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `ids[0]` as `ids.0`.
+fn dotted(name: &str) -> String {
+    name.replace('[', ".").replace(']', "")
 }
 
 impl Gate<'_> {

@@ -3,10 +3,11 @@
 use bson::{Bson, Document, doc};
 use http::Method;
 
+use super::evaluate::Verdict;
 use super::permission::{Rules, resolve};
 use super::{Authorized, Gate, Grant, Scope};
 use crate::api::{Place, Route, Target};
-use crate::document::{Update, path, single};
+use crate::document::{Update, all_of, path, single};
 use crate::error::{Error, Result};
 use crate::namespace::SCHEMAS;
 use crate::operation::{Modification, Mutation, Write};
@@ -49,9 +50,11 @@ impl Grant<'_> {
             route.at(Place::AnyDocument)
         };
         let [of_collection, of_one] = [route.at(Place::Itself), one].map(|route| self.readers(&route));
-        let readers = || of_collection.iter().chain(&of_one).copied();
+        let readers = || of_collection.iter().chain(&of_one);
+        // Leave to read certain documents by their ids says nothing about the rest of the collection.
+        let has_general = readers().any(|reader| !reader.needs_id);
         let (mut filters, mut denial) = (Vec::new(), None);
-        for rules in readers() {
+        for Reader { rules, .. } in readers().filter(|reader| !(reader.needs_id && has_general)) {
             match resolve(&rules.read_filter, &self.facts) {
                 Ok(filter) if filters.contains(&filter) => {}
                 Ok(filter) => filters.push(filter),
@@ -68,18 +71,34 @@ impl Grant<'_> {
             0 | 1 => filters.pop().unwrap_or_default(),
             _ => doc! { "$or": filters },
         };
-        let projections = readers()
-            .chain(self.permission.map(|permission| &permission.rules))
-            .filter_map(|rules| rules.projection.clone());
+        // The reads that may be admitted can be wider than any that this caller could really make.
+        let own = self.permission.map(|permission| &permission.rules);
+        let own_rows =
+            own.filter(|_| !write.mutation.only_inserts()).map(|own| resolve(&own.read_filter, &self.facts));
+        let rows = all_of([rows, own_rows.transpose()?.unwrap_or_default()]);
+        let projections =
+            readers().map(|reader| reader.rules).chain(own).filter_map(|rules| rules.projection.clone());
         Ok((Scope::new(rows, projections.chain(self.gate.password_guard(&write.ns))), readable))
     }
 
-    /// The rules of each permission that may admit a GET of `route`. Root is bound by none.
-    fn readers(&self, route: &Route) -> Vec<&Rules> {
+    /// Each permission that may admit a GET of `route`. Root is bound by none.
+    fn readers(&self, route: &Route) -> Vec<Reader<'_>> {
         let facts = self.gate.facts(&Method::GET, route, None);
         let contenders = self.gate.contenders(&facts, |_| !self.gate.is_root());
-        contenders.into_iter().map(|(permission, _)| &permission.rules).collect()
+        let needs_id =
+            |verdict| matches!(verdict, Verdict::Depends(on) if on.iter().any(|name| name == "id"));
+        contenders
+            .into_iter()
+            .map(|(permission, verdict)| Reader { rules: &permission.rules, needs_id: needs_id(verdict) })
+            .collect()
     }
+}
+
+/// A permission that may admit a read.
+struct Reader<'a> {
+    rules: &'a Rules,
+    /// It admits only some ids.
+    needs_id: bool,
 }
 
 impl Gate<'_> {

@@ -6,7 +6,9 @@ use mongodb::options::{Acknowledgment, Hint, ReadConcern, ReadPreference, WriteC
 
 use super::ApiRequest;
 use super::request::parse_object;
-use crate::document::{LOGICAL, ON_FIELD, all_of, as_number, find_key, unknown_filter_operator};
+use crate::document::{
+    LOGICAL, ON_FIELD, all_of, as_number, find_key, malformed_list, unknown_filter_operator,
+};
 use crate::ejson::JsonMode;
 use crate::error::{Error, Result};
 use crate::metadata::EtagPolicy;
@@ -118,7 +120,7 @@ impl<'a> Parameters<'a> {
             ))),
             Some(name) => Err(Error::invalid(format!("`{name}` is not a query operator in that place"))
                 .suggesting(name, ON_FIELD.into_iter().chain(LOGICAL).filter(|known| *known != name))),
-            None => Ok(filter),
+            None => malformed_list(&filter).map_or(Ok(filter), |cause| Err(Error::invalid(cause))),
         }
     }
 

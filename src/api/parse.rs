@@ -9,7 +9,7 @@ use http::{Method, StatusCode};
 use super::parameters::Parameters;
 use super::route::parse_id;
 use super::{Place, Route, Target};
-use crate::document::Update;
+use crate::document::{Update, path};
 use crate::ejson;
 use crate::error::{Error, Result};
 use crate::metadata::{Collection, Owner, Pipelines, Snapshot};
@@ -43,9 +43,7 @@ pub(super) fn owner_of(route: &Route) -> Result<Option<Owner>> {
         (Target::Nowhere, _) if route.segments.iter().any(|segment| segment.ends_with(".files")) => {
             unsupported("GridFS file buckets are")
         }
-        (Target::Collection(_, Place::Document(id)), _)
-            if crate::document::path::is_within(id, PROPERTIES) =>
-        {
+        (Target::Collection(_, Place::Document(id)), _) if path::is_within(id, PROPERTIES) => {
             Err(Error::forbidden("This id is reserved"))
         }
         (Target::Collection(ns, _), _) => ns.check().map(|()| Some(Owner::Collection(ns.clone()))),
@@ -126,6 +124,7 @@ impl Parser<'_> {
         if method == Method::DELETE {
             return Ok(Manage::Drop(owner, precondition));
         }
+        path::check_padding(&self.body()?)?;
         let update = Update::parse(self.object_body()?)?;
         let is_stored =
             |field: &&&str| update.edits.iter().any(|edit| edit.operator != "$unset" && edit.touches(field));
@@ -273,13 +272,7 @@ impl Parser<'_> {
             variables,
             page: self.parameters.page()?,
         };
-        for (name, variable) in &invocation.pipeline.variables {
-            variable
-                .declared
-                .as_ref()
-                .zip(invocation.given(name))
-                .map_or(Ok(()), |(declared, value)| declared.check(name, value))?;
-        }
+        invocation.check_declared()?;
         Ok(invocation)
     }
 

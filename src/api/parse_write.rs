@@ -6,16 +6,21 @@ use http::Method;
 use super::Place;
 use super::parse::{Parser, not_allowed};
 use super::route::parse_id;
-use crate::document::{ETAG, Update, as_number, path, single};
+use crate::document::{ETAG, Update, as_number, find_key, only_field, path, single};
 use crate::error::{Error, Result};
 use crate::metadata::Collection;
 use crate::namespace::{PROPERTIES, SCHEMAS};
 use crate::operation::{Modification, Mutation, Write, WriteMode};
 
+const UPDATE_STAGES: [&str; 6] = ["$set", "$addFields", "$unset", "$project", "$replaceRoot", "$replaceWith"];
+
 impl Parser<'_> {
     pub fn write(&self, collection: &Collection, place: &Place) -> Result<Write> {
         let (parameters, method) = (&self.parameters, &self.parameters.request.method);
         let id = |segment| parse_id(segment, parameters.one("id_type")?);
+        if matches!(*method, Method::POST | Method::PUT) {
+            parameters.request.body(parameters.max_depth())?.map_or(Ok(()), path::check_padding)?;
+        }
         let mutation = match (place, method) {
             (_, &Method::PATCH) if collection.ns.coll == SCHEMAS => {
                 return Err(not_allowed(method).with_hint("Replace a schema with PUT."));
@@ -33,7 +38,7 @@ impl Parser<'_> {
                 let id = id(segment)?;
                 let modification = match self.body()? {
                     Bson::Array(stages) if !stages.is_empty() => {
-                        Modification::Pipeline(self.stages(stages.into())?)
+                        Modification::Pipeline(self.update_stages(stages)?)
                     }
                     _ => Modification::Operators(self.update(Some(&id))?),
                 };
@@ -84,11 +89,25 @@ impl Parser<'_> {
         }
     }
 
+    fn update_stages(&self, stages: Vec<Bson>) -> Result<Vec<Document>> {
+        let stages = self.stages(stages.into())?;
+        let is_update =
+            |stage: &Document| only_field(stage).is_some_and(|(name, _)| UPDATE_STAGES.contains(&name));
+        match stages.iter().position(|stage| !is_update(stage)) {
+            Some(index) => Err(Error::invalid(format!(
+                "Stage {index} of an update pipeline must be one of {}",
+                UPDATE_STAGES.join(", ")
+            ))),
+            None => Ok(stages),
+        }
+    }
+
     /// The operators of a PATCH. `_etag`, and the `_id` that the URL names, may be sent back and are dropped.
     fn update(&self, id: Option<&Bson>) -> Result<Update> {
         let body = self.object_body()?;
         self.parameters.police(&body)?;
         let mut update = Update::parse(body)?;
+        update.check_arguments()?;
         if let Some((id, index)) =
             id.zip(update.edits.iter().position(|edit| edit.path == "_id" && edit.assigns()))
         {
@@ -123,6 +142,11 @@ fn storable(body: Document, mode: WriteMode) -> Result<Document> {
     match document.get("_id") {
         Some(Bson::Array(_) | Bson::RegularExpression(_) | Bson::Undefined) => {
             Err(Error::invalid("`_id` cannot be an array, a pattern or undefined"))
+        }
+        Some(Bson::Document(id))
+            if !id.contains_key("$ref") && find_key(id, &|key| key.starts_with('$')).is_some() =>
+        {
+            Err(Error::invalid("`_id` cannot hold an operator"))
         }
         Some(Bson::String(id)) if path::is_within(id, PROPERTIES) => {
             Err(Error::forbidden("This id is reserved"))

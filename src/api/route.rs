@@ -229,6 +229,8 @@ pub(super) fn parse_id(segment: &str, id_type: Option<&str>) -> Result<Bson> {
             .filter(|id| as_number(id).is_some() || matches!(id, Bson::Decimal128(_))),
         "date" => segment.parse().ok().map(|millis| bson::DateTime::from_millis(millis).into()),
         "boolean" => segment.to_lowercase().parse().ok().map(Bson::Boolean),
+        // Permissions judge the path, so a parameter must not swap its id for an unrelated one.
+        "minkey" | "maxkey" | "null" if !segment.eq_ignore_ascii_case(&id_type) => None,
         "minkey" => Some(Bson::MinKey),
         "maxkey" => Some(Bson::MaxKey),
         "null" => Some(Bson::Null),

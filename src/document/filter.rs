@@ -65,3 +65,24 @@ pub(crate) fn unknown_filter_operator(filter: &Document) -> Option<&str> {
         _ => None,
     })
 }
+
+/// What is wrong with the first operator in `filter` that takes an array and was given something else.
+pub(crate) fn malformed_list(filter: &Document) -> Option<String> {
+    filter.iter().find_map(|(key, value)| {
+        if LOGICAL.contains(&key.as_str()) {
+            let is_list = |clauses: &&Vec<Bson>| {
+                !clauses.is_empty() && clauses.iter().all(|clause| clause.as_document().is_some())
+            };
+            return match value.as_array().filter(is_list) {
+                Some(clauses) => clauses.iter().filter_map(Bson::as_document).find_map(malformed_list),
+                None => Some(format!("`{key}` needs an array of one or more filters")),
+            };
+        }
+        let tests = value.as_document().filter(|_| !key.starts_with('$'))?;
+        let is_malformed = |name: &&str| tests.get(name).is_some_and(|list| list.as_array().is_none());
+        ["$in", "$nin", "$all"]
+            .into_iter()
+            .find(is_malformed)
+            .map(|name| format!("`{name}` of `{key}` needs an array"))
+    })
+}

@@ -6,7 +6,7 @@ mod projection;
 mod update;
 
 use bson::{Bson, Document, doc};
-pub(crate) use filter::{LOGICAL, ON_FIELD, unknown_filter_operator};
+pub(crate) use filter::{LOGICAL, ON_FIELD, malformed_list, unknown_filter_operator};
 pub(crate) use projection::{Projection, Visibility};
 pub(crate) use update::Update;
 

@@ -1,11 +1,15 @@
 //! Dotted paths.
 
+use std::collections::HashMap;
+
 use bson::{Bson, Document};
 
 use crate::error::{Error, Result};
 
 /// `a.1000000` would pad an array with that many nulls.
 const MAX_PADDING: usize = 1000;
+/// The same, for all the keys of one body.
+const MAX_BODY_PADDING: usize = 100_000;
 /// MongoDB stores nothing deeper.
 const MAX_SEGMENTS: usize = 100;
 
@@ -102,6 +106,31 @@ pub(crate) fn set(document: &mut Document, path: &str, value: Bson) -> Result<()
         };
     }
     *slot = value;
+    Ok(())
+}
+
+/// Refuses a body whose dotted keys would pad arrays with more nulls than are safe to hold in memory.
+pub(crate) fn check_padding(body: &Bson) -> Result<()> {
+    let mut padding = 0;
+    for document in super::elements(body).iter().filter_map(Bson::as_document) {
+        let operands = document.iter().filter(|(key, _)| key.starts_with('$'));
+        let under_operators =
+            operands.filter_map(|(_, fields)| fields.as_document()).flat_map(Document::keys);
+        let mut lengths: HashMap<&str, usize> = HashMap::new();
+        for key in document.keys().chain(under_operators) {
+            for (dot, _) in key.match_indices('.').take(MAX_SEGMENTS) {
+                let Ok(index) = root(&key[dot + 1..]).parse::<usize>() else { continue };
+                let length = lengths.entry(&key[..dot]).or_default();
+                padding += index.saturating_sub(*length).min(MAX_PADDING);
+                *length = index.saturating_add(1).max(*length);
+            }
+            if padding > MAX_BODY_PADDING {
+                return Err(Error::limit(format!(
+                    "At `{key}`, dotted keys would pad arrays with more than {MAX_BODY_PADDING} nulls"
+                )));
+            }
+        }
+    }
     Ok(())
 }
 

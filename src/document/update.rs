@@ -103,6 +103,23 @@ impl Update {
         self.edits.iter().any(|edit| edit.touches(field))
     }
 
+    /// Names the faults that need no stored document to see, since MongoDB's own text never reaches a caller.
+    pub fn check_arguments(&self) -> Result<()> {
+        for Edit { operator, path, value } in &self.edits {
+            let number = as_number(value).or(matches!(value, Bson::Decimal128(_)).then_some(1.0));
+            let needs = match *operator {
+                _ if path.split('.').any(str::is_empty) => "a path with no empty part",
+                "$inc" | "$mul" if number.is_none() => "a number",
+                "$pop" if number.map(f64::abs) != Some(1.0) => "1 or -1",
+                "$rename" if value.as_str().is_none() => "the new name as text",
+                "$pullAll" if value.as_array().is_none() => "an array",
+                _ => continue,
+            };
+            return Err(Error::invalid(format!("`{operator}` of `{path}` needs {needs}")));
+        }
+        Ok(())
+    }
+
     /// The update as MongoDB takes it.
     pub fn to_operators(&self) -> Document {
         let mut operators = Document::new();

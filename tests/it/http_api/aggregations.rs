@@ -87,6 +87,26 @@ async fn a_declared_variable_is_checked_against_its_type_and_enum() {
 }
 
 #[tokio::test]
+async fn a_part_of_a_declared_variable_obeys_its_enum_and_default() {
+    let params = json!({"ids": {"type": "array", "enum": [["a"], ["b"]], "default": ["a"]}});
+    let aggregation = json!({
+        "uri": "first", "stages": [{"$match": {"_id": {"$var": "ids[0]"}}}],
+        "mcp": {"enabled": true, "description": "The first of some items.", "params": params},
+    });
+    let app = shop().collection("shop.items", json!({"aggrs": [aggregation]})).start().await;
+    app.script(
+        "
+        GET /shop/items/_aggrs/first                                => 200 && ids a
+        GET /shop/items/_aggrs/first?avars={ids:['b']}              => 200 && ids b
+        GET /shop/items/_aggrs/first?avars={ids:['c']}              => 400
+        GET /shop/items/_aggrs/first?avars={'ids[0]':'c'}           => 400 && says enum
+        GET /shop/items/_aggrs/first?avars={ids:['b'],'ids[0]':'c'} => 400 && says enum
+        ",
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn blacklists_hold_at_any_depth_and_for_root() {
     let function = json!({"$function": {"body": "function() {}", "args": [], "lang": "js"}});
     let lookup = json!({"$lookup": {"from": "items", "pipeline": [], "as": "all"}});

@@ -25,13 +25,21 @@ async fn a_malformed_request_is_told_the_cause_and_the_position_and_stores_nothi
         POST /shop/notes "text"                       => 400 && says object
         POST /shop/notes {'a.999999999': 1}           => 400
         POST /shop/notes {_id: /pattern/}             => 400
-        POST /shop/notes {_id: {$gt: 1}}              => 400
+        POST /shop/notes {_id: {$gt: 1}}              => 400 && says `_id`
+        PATCH /shop/items/a {$inc: {qty: 'one'}}      => 400 && says `$inc` of `qty` needs a number
+        PATCH /shop/items/a {'a..b': 1}               => 400 && says `a..b` && says empty part
+        PATCH /shop/items/a {$pop: {tags: 2}}         => 400 && says 1 or -1
+        PATCH /shop/items/a {$rename: {qty: 1}}       => 400 && says as text
+        PATCH /shop/items/a {$pullAll: {tags: 1}}     => 400 && says an array
+        PATCH /shop/items/a [{$set: {a: 1}}, {$match: {}}] => 400 && says Stage 1
+        PUT /SHOP                                     => 400 && says only in case
         POST /shop/notes Content-Type:application/x-www-form-urlencoded {"a":1} => 400 && says Content-Type
 
         GET /shop/items?filter={qty:                  => 400 && says filter && says column 6
         GET /shop/items?filter=[1]                    => 400 && says filter
         GET /shop/items?filter={qty:{$gte_:1}}        => 400 && says $gte
-        GET /shop/items?filter={qty:{$in:1}}          => 400
+        GET /shop/items?filter={qty:{$in:1}}          => 400 && says `$in` of `qty` needs an array
+        GET /shop/items?filter={$or:[]}               => 400 && says `$or` needs an array
         GET /shop/items?filter={kind:{$regex:'('}}    => 400
         GET /shop/items?filter=%FF                    => 400 && says UTF-8
         GET /shop/items?sort={qty:'up'}               => 400
@@ -105,4 +113,24 @@ async fn a_body_as_editors_save_it_is_stored_like_a_clean_one() {
         let stored = app.admin().get("/shop/notes/a?keys={_id:0,_etag:0}").await.json();
         assert_eq!(stored, expected, "{body:?}");
     }
+}
+
+#[tokio::test]
+async fn dotted_keys_cannot_blow_a_small_body_up_into_nulls() {
+    let app = shop_with_notes().start().await;
+    let fields = |value: &str| (0..150).map(|n| format!("'k{n}.999': {value}")).collect::<Vec<_>>().join(",");
+    let (wide, stamps) = (fields("1"), fields("true"));
+    let many = ["{'a.999': 1}"; 150].join(",");
+    let filled = (0..2000).map(|index| format!("'a.{index}': 1")).collect::<Vec<_>>().join(",");
+    app.script(&format!(
+        "
+        POST /shop/notes {{{wide}}}                         => 400 && says nulls
+        POST /shop/notes [{many}]                           => 400 && says nulls
+        PUT /shop/notes/a?wm=upsert {{$currentDate: {{{stamps}}}}} => 400 && says nulls
+        PATCH /shop/notes {{$set: {{{wide}}}}}              => 400 && says nulls
+        POST /shop/notes {{{filled}}}                       => 201
+        GET /shop/notes/_size                               => 200 && {{_size: 1}}
+        "
+    ))
+    .await;
 }

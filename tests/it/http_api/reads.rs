@@ -135,11 +135,13 @@ async fn every_kind_of_id_is_addressable_through_its_location() {
         GET /shop/notes/_TRUE                                   => 200 && {_id: true}
         GET /shop/notes/_minkey                                 => 200
         GET /shop/notes/false?id_type=boolean                   => 200 && {_id: false}
-        GET /shop/notes/x?id_type=null                          => 200 && {_id: null}
-        GET /shop/notes/x?id_type=MaxKey                        => 200 && says $maxKey
-        GET /shop/notes/x?id_type=minkey                        => 200 && says $minKey
+        GET /shop/notes/null?id_type=null                       => 200 && {_id: null}
+        GET /shop/notes/maxkey?id_type=MaxKey                   => 200 && says $maxKey
+        GET /shop/notes/MinKey?id_type=minkey                   => 200 && says $minKey
         GET /shop/notes/65a1b2c3d4e5f60718293a4b?id_type=oid    => 200 && says $oid
         GET /shop/notes/42?id_type=string_oid                   => 200 && {_id: '42'}
+        GET /shop/notes/42?id_type=null                         => 400
+        DELETE /shop/notes/42?id_type=minkey                    => 400
         GET /shop/notes/42?id_type=oid                          => 400
         GET /shop/notes/many?id_type=number                     => 400
         GET /shop/notes/42?id_type=colour                       => 400 && says id_type

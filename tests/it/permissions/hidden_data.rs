@@ -12,7 +12,7 @@ async fn restricted_by(mut mongo: Value) -> TestApp {
     let near = |query: Value| json!([{"$geoNear": {"near": [0, 0], "key": "at", "distanceField": "far", "query": query}}, {"$limit": 1}]);
     let aggregations = json!({
         "all": [{"$sort": {"_id": 1}}],
-        "total": [{"$group": {"_id": null, "rows": {"$sum": 1}, "cost": {"$sum": "$cost"}}}],
+        "total": [{"$group": {"_id": null, "rows": {"$sum": 1}, "sum": {"$sum": "$cost"}}}],
         "copy": [{"$project": {"price": "$cost", "whole": "$$ROOT"}}],
         "costly": [{"$match": {"cost": {"$gt": 0}}}, {"$sort": {"_id": 1}}],
         "near": near(json!({})),
@@ -70,7 +70,7 @@ async fn hidden_rows_are_in_no_read_count_or_aggregation() {
         GET /shop/items/_size?filter={_id:'s'}                    => 200 && {_size: 0}
         GET /shop/items/_aggrs/all                                => 200 && ids a b
         GET /shop/items/_aggrs/own                                => 200 && ids a b
-        GET /shop/items/_aggrs/total            => 200 && [{_id: null, rows: 2, cost: 14003}]
+        GET /shop/items/_aggrs/total            => 200 && [{_id: null, rows: 2, sum: 14003}]
         GET /shop/items/_aggrs/near                               => 200 && ids a
         GET /shop/items/_aggrs/text                               => 200 && ids a b
         GET /shop/items?pipeline=[{$count:'rows'}]                => 200 && [{rows: 2}]
@@ -158,7 +158,7 @@ async fn hidden_fields_cannot_be_read_tested_sorted_or_moved() {
         GET /shop/items?keys={lines:{$elemMatch:{cost:7001}}}     => 403
 
         GET /shop/items/_aggrs/all                                => 200 && ids a b s && lacks cost
-        GET /shop/items/_aggrs/total                              => 200 && [{_id: null, rows: 3, cost: 0}]
+        GET /shop/items/_aggrs/total                              => 200 && [{_id: null, rows: 3, sum: 0}]
         GET /shop/items/_aggrs/copy                               => 200 && says whole && lacks 700
         GET /shop/items/_aggrs/costly                             => 200 && []
         GET /shop/items/_aggrs/near                               => 200 && ids s && lacks cost
@@ -240,6 +240,52 @@ async fn a_filter_takes_variables_as_data_and_a_missing_one_denies() {
         GET /shop/items?site=$site  => 200 && []
         GET /shop/items             => 403
         ",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_projection_also_trims_metadata_and_what_a_stored_pipeline_computes() {
+    let margin =
+        json!({"uri": "margin", "stages": [{"$match": {"_id": "a"}}, {"$project": {"margin": "$qty"}}]});
+    let rules = json!({"allowManagementRequests": true, "projectResponse": {"margin": 0, "aggrs": 0}});
+    let app = sites()
+        .collection("shop.items", json!({"aggrs": [margin], "label": "Stock"}))
+        .permission(allow("clerk", "method(GET)", rules))
+        .start()
+        .await;
+    app.script(
+        "
+        GET /shop/items/_aggrs/margin   => 200 && [{_id: 'a', margin: 1}]
+        as clerk
+        GET /shop/items/_aggrs/margin   => 200 && [{_id: 'a'}]
+        GET /shop/items/_meta           => 200 && {_id: '_meta', label: 'Stock'}
+        ",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_narrow_permission_to_read_does_not_open_hidden_rows_to_writes() {
+    let north = json!({"readFilter": {"site": "north"}, "allowBulkPatch": true});
+    let app = sites()
+        .user("visitor", &["office", "visitor"])
+        .permission(allow("clerk", "method(GET) and path('/shop/items/a')", json!({})))
+        .permission(allow("clerk", "method(GET) and path('/shop/items')", north.clone()))
+        .permission(allow("clerk", "method(PATCH)", json!({"allowBulkPatch": true})))
+        .permission(allow("office", "method(GET) and equals(%a, '192.0.2.1')", json!({})))
+        .permission(allow("visitor", "true", north))
+        .start()
+        .await;
+    app.script(
+        r#"
+        as clerk
+        PATCH /shop/items/*?filter={qty:{$gte:0}} {seen: 1}   => 200 && says "matched":2
+        as visitor
+        PATCH /shop/items/*?filter={qty:{$gte:0}} {seen: 2}   => 200 && says "matched":2
+        PATCH /shop/items/s {seen: 2}                         => 404
+        DELETE /shop/items/s                                  => 404
+        "#,
     )
     .await;
 }

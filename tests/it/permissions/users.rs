@@ -174,3 +174,33 @@ async fn a_new_cluster_takes_its_first_permission_without_any_setup() {
     let app = builder.env("DOCENT_ADMIN_PASSWORD", PASSWORD).start().await;
     app.script("POST /restheart/acl {roles: ['clerk'], predicate: 'method(GET)'} => 201").await;
 }
+
+#[tokio::test]
+async fn only_root_sets_a_user_field_by_which_a_definition_chooses_rows() {
+    let mine = |field: &str| json!([{"uri": "mine", "stages": [{"$match": {"site": {"$var": field}}}]}]);
+    let find = json!({"db": "shop", "collection": "items", "find": {"site": {"$arg": "@user.org.region"}}});
+    let graphql = json!({
+        "_id": "stock", "descriptor": {"name": "stock", "uri": "stock", "enabled": true},
+        "schema": "type Query { items: [Item] } type Item { name: String }",
+        "mappings": {"Query": {"items": find}},
+    });
+    let app = sites()
+        .collection("shop.items", json!({"aggrs": mine("@user.team"), "streams": mine("@user.desk")}))
+        .documents("restheart.gql-apps", graphql)
+        .permission(allow("clerk", "path-prefix('/restheart/users')", json!({})))
+        .start()
+        .await;
+    app.script(
+        "
+        as clerk
+        PATCH /restheart/users/clerk {team: 'south'}                => 403 && says team
+        PATCH /restheart/users/clerk {desk: 'south'}                => 403 && says desk
+        PATCH /restheart/users/clerk {org: {region: 'south'}}       => 403 && says org.region
+        POST /restheart/users {_id: 'x', org: [{region: 'south'}]}  => 403
+        POST /restheart/users {_id: 'x', team: []}                  => 403
+        POST /restheart/users {_id: 'x', roles: []}                 => 201
+        PATCH /restheart/users/clerk {nickname: 'c'}                => 200
+        ",
+    )
+    .await;
+}

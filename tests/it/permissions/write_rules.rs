@@ -105,3 +105,32 @@ async fn a_merge_takes_typed_variables_and_operators() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_stored_pipeline_cannot_write_its_collection_past_the_rules() {
+    let aggrs = json!([
+        {"uri": "empty", "stages": [{"$set": {"qty": -1}}, {"$merge": "items"}]},
+        {"uri": "rewrite", "stages": [{"$out": "items"}]},
+        {"uri": "copy", "stages": [{"$out": "copy"}]},
+    ]);
+    let app = sites()
+        .config("aggregation: {stage_blacklist: []}")
+        .collection("shop.items", json!({"aggrs": aggrs}))
+        .user("analyst", &["analyst"])
+        .permission(allow("clerk", "true", json!({"writeFilter": {"site": "north"}})))
+        .permission(allow("analyst", "true", json!({"readFilter": {"site": "north"}})))
+        .start()
+        .await;
+    app.script(
+        "
+        as clerk
+        GET /shop/items/_aggrs/empty            => 403
+        GET /shop/items/_aggrs/copy             => 200
+        as analyst
+        GET /shop/items/_aggrs/rewrite          => 403
+        as admin
+        GET /shop/items?filter={qty:{$gte:0}}   => 200 && ids s b a
+        ",
+    )
+    .await;
+}
