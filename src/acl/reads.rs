@@ -6,7 +6,7 @@ use http::Method;
 use super::{Authorized, Gate, Grant, Scope};
 use crate::api::{ApiRequest, Route};
 use crate::error::{Error, Result};
-use crate::metadata::Relation;
+use crate::metadata::{CollectionAction, Relation};
 use crate::namespace::Namespace;
 use crate::operation::{Count, Find, Lookup, Selection};
 
@@ -74,7 +74,11 @@ impl Gate<'_> {
             let block = self.snapshot.collection(&relation.target)?.mcp.as_ref()?;
             let route = Route::to_collection(&relation.target, &self.settings.mounts)?;
             let source = self.source(&relation.target, true).ok()?;
+            let offers_documents = block.actions.as_ref().is_none_or(|actions| {
+                actions.iter().any(|action| matches!(action, CollectionAction::Query | CollectionAction::Get))
+            });
             let usable = self.shows(block, &route)
+                && offers_documents
                 && !self.settings.is_control(&relation.target)
                 && scope.shows(relation.local_field())
                 && source.scope.shows(relation.foreign_field());

@@ -30,7 +30,7 @@ const WATCHDOG: Duration = Duration::from_millis(250);
 const GRACE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_millis(3500);
 /// Parameters that say how much to return, so a cursor stays good when they change.
-const NOT_BINDING: [&str; 5] = ["cursor", "count", "pagesize", "poll", "max_events"];
+const NOT_BINDING: [&str; 7] = ["cursor", "count", "pagesize", "keys", "expand", "poll", "max_events"];
 
 /// One request, its caller, and the snapshot that it is judged by.
 #[derive(Clone)]

@@ -24,6 +24,17 @@ pub(super) fn of(
     body
 }
 
+/// Keeps only which properties are required.
+pub(super) fn shorten(schema: &mut Value) {
+    if let Some(keywords) = schema.as_object_mut().filter(|keywords| keywords.contains_key("properties")) {
+        keywords.retain(|keyword, _| keyword == "type" || keyword == "required");
+        keywords.insert(
+            "description".into(),
+            "Too long to show. See `fields`, and check a body with dry_run.".into(),
+        );
+    }
+}
+
 struct Tailor<'a> {
     view: View<'a>,
     knowledge: &'a Knowledge,

@@ -17,6 +17,11 @@ use crate::mcp::{Action, McpResource, Param, ParamType};
 use crate::metadata::{Collection, CollectionAction as Verb, McpBlock};
 
 const MAX_INDEXES: usize = 12;
+/// Leaves room within 8 KB for what `mcp` adds to every context.
+const CONTEXT_BYTES: usize = 7500;
+const LEAST_FIELDS_BYTES: usize = 2000;
+/// An example's descriptor, apart from its arguments.
+const DESCRIPTOR_BYTES: usize = 170;
 
 /// The method and place of each action. The place of one on a document is not known until it is called.
 pub(super) fn form_of(verb: Verb) -> (Method, Place) {
@@ -176,10 +181,6 @@ pub(super) fn detail(
     for linked in resources_of(view, collection).filter(|linked| linked.kind != "collection") {
         if linked.kind == "aggregation" { aggregations.push(linked.uri) } else { streams.push(linked.uri) }
     }
-    let (fields, omitted) = knowledge.describe();
-    resource.warnings.extend(
-        (omitted > 0).then(|| format!("{omitted} more fields, the most deeply nested, are not listed.")),
-    );
     resource.warnings.extend(knowledge.failure.as_ref().map(|error| {
         format!(
             "The documents could not be sampled, so `fields` and `indexes` may be incomplete: {}.",
@@ -215,13 +216,41 @@ pub(super) fn detail(
     resource.details.extend(writable.map(|paths: Vec<String>| ("writable".to_owned(), paths.into())));
     resource.details.extend(notes(view, collection).map(|notes| ("untrusted_notes".to_owned(), notes)));
     resource.examples = collection.mcp.as_ref().map(examples_of).unwrap_or_default();
-    resource
-        .with_detail("fields", fields)
+    let resource = resource
+        .with_detail("fields", Map::new())
         .with_detail("indexes", indexes.collect::<Value>())
         .with_detail("relations", relations(view, collection, knowledge))
         .with_detail("aggregations", aggregations)
         .with_detail("streams", streams)
-        .with_detail("limits", shown_limits)
+        .with_detail("limits", shown_limits);
+    with_fields(resource, knowledge)
+}
+
+/// Adds `fields`. Body schemas mostly repeat them, so those are shortened first where the context would be too long.
+fn with_fields(mut resource: McpResource, knowledge: &Knowledge) -> McpResource {
+    let room = |resource: &McpResource| {
+        let descriptors =
+            resource.examples.iter().map(|example| DESCRIPTOR_BYTES + example.args.to_string().len());
+        let used = serde_json::to_string(resource).map_or(0, |json| json.len()) + descriptors.sum::<usize>();
+        CONTEXT_BYTES.saturating_sub(used)
+    };
+    for verb in [Verb::Update, Verb::Create] {
+        if let (fields, None) = knowledge.describe(room(&resource)) {
+            return resource.with_detail("fields", fields);
+        }
+        // A caller who may not read has no `fields` to be sent to.
+        let action = resource
+            .actions
+            .iter_mut()
+            .find(|action| action.name == verb.name() && knowledge.scope.is_some());
+        action
+            .and_then(|action| Arc::make_mut(action).body_schema.as_mut())
+            .into_iter()
+            .for_each(body_schema::shorten);
+    }
+    let (fields, left_out) = knowledge.describe(room(&resource).max(LEAST_FIELDS_BYTES));
+    resource.warnings.extend(left_out);
+    resource.with_detail("fields", fields)
 }
 
 fn relations(view: View<'_>, collection: &Collection, knowledge: &Knowledge) -> Map<String, Value> {

@@ -190,13 +190,14 @@ fn field_list(name: &str, value: Bson) -> Result<Document> {
 /// Adds the paths that storing `value` at `at` writes, inside arrays too.
 fn collect_written(at: &str, value: &Bson, written: &mut Vec<String>) {
     match value {
+        _ if path::root(at) == "_id" => {}
         Bson::Document(fields) if !fields.is_empty() => {
             fields.iter().for_each(|(key, field)| collect_written(&path::join(at, key), field, written))
         }
         Bson::Array(items) if !items.is_empty() => {
             items.iter().for_each(|item| collect_written(at, item, written))
         }
-        _ if at.is_empty() || at == "_id" || written.iter().rev().take(64).any(|known| known == at) => {}
+        _ if at.is_empty() || written.iter().rev().take(64).any(|known| known == at) => {}
         _ => written.push(at.to_owned()),
     }
 }
@@ -221,6 +222,27 @@ fn new_documents(
     Ok(body)
 }
 
+fn written_by(update: &Update) -> Vec<String> {
+    let mut written = Vec::new();
+    for edit in update.edits.iter().filter(|edit| edit.path != "_id") {
+        written.extend(edit.paths().map(str::to_owned));
+        edit.added()
+            .iter()
+            .chain(edit.assigns().then_some(&edit.value))
+            .for_each(|value| collect_written(&edit.path, value, &mut written));
+    }
+    written
+}
+
+/// Whether the call's `body` names a field that `knowledge` lacks.
+pub(super) fn adds_field(call: &Call, knowledge: &Knowledge, max_depth: usize) -> bool {
+    let body = argument(call, "body", max_depth).ok().flatten();
+    let Some(body) = body.and_then(|body| unquoted("body", body, max_depth).ok()) else { return false };
+    let updates =
+        elements(&body).iter().filter_map(|document| Update::parse(document.as_document()?.clone()).ok());
+    updates.flat_map(|update| written_by(&update)).any(|path| knowledge.is_unseen(&path))
+}
+
 fn changes(
     body: Document,
     collection: &Collection,
@@ -231,15 +253,7 @@ fn changes(
     let mut dotted = Document::new();
     body.into_iter().for_each(|(key, value)| flatten(key, value, &mut dotted));
     let mut update = Update::parse(dotted)?;
-    let mut written = Vec::new();
-    for edit in update.edits.iter().filter(|edit| edit.path != "_id") {
-        written.extend(edit.paths().map(str::to_owned));
-        edit.added()
-            .iter()
-            .chain(edit.assigns().then_some(&edit.value))
-            .for_each(|value| collect_written(&edit.path, value, &mut written));
-    }
-    writable::check(collection, knowledge, &written, repair)?;
+    writable::check(collection, knowledge, &written_by(&update), repair)?;
     repair.update(&mut update);
     update
         .edits
@@ -277,6 +291,9 @@ pub(super) fn explain_nothing(call: &Call, knowledge: &Knowledge) -> Vec<String>
         .or_else(first_stage)
         .and_then(|filter| from_value(filter, usize::MAX).ok());
     let mut repair = Repair::new(knowledge);
+    if filter.is_some() && knowledge.failure.is_some() {
+        repair.hint(r#"The fields' types could not be sampled. Write ObjectIds as {"$oid": …} and dates as {"$date": …}."#.into());
+    }
     filter
         .iter()
         .filter_map(Bson::as_document)
@@ -288,7 +305,10 @@ fn explain(parent: &str, filter: &Document, knowledge: &Knowledge, repair: &mut 
     for (key, value) in filter {
         let field = if key.starts_with('$') { parent.to_owned() } else { path::join(parent, key) };
         if let Some(doubt) = knowledge.doubt(&field).filter(|_| !key.starts_with('$')) {
-            repair.hint(doubt);
+            // A likely misspelling was reported when the filter was repaired.
+            if knowledge.meant_by(&field).is_none() {
+                repair.hint(doubt);
+            }
         } else if !key.starts_with('$')
             || LOGICAL.contains(&key.as_str())
             || ["$not", "$elemMatch", "$all", "$eq", "$gt", "$gte", "$lt", "$lte", "$in"]

@@ -14,9 +14,6 @@ use crate::error::Error;
 use crate::metadata::Collection;
 use crate::schema::{Field, Fields};
 
-/// Leaves room for the rest of a context within 8 KB.
-const FIELDS_BYTES: usize = 3500;
-
 pub(super) struct Knowledge {
     collection: Arc<Collection>,
     /// `None` if the caller may not read the collection.
@@ -75,8 +72,8 @@ impl Knowledge {
         self.scope.as_ref().is_some_and(|scope| scope.visibility(path) != Visibility::Hidden)
     }
 
-    /// Advice about `path`, if neither the schema nor the sample has it.
-    pub fn doubt(&self, path: &str) -> Option<String> {
+    /// Whether neither the schema nor the sample has `path`, where one of them should.
+    pub fn is_unseen(&self, path: &str) -> bool {
         let lacks = |fields: &Fields| {
             fields.resolve(path).is_err_and(|known| {
                 fields.has_children(&known)
@@ -86,44 +83,66 @@ impl Knowledge {
             })
         };
         let mut informed = self.sources().filter(|fields| !fields.is_empty()).peekable();
-        if ["_id", "_etag"].contains(&path::root(path)) || informed.peek().is_none() || !informed.all(lacks) {
-            return None;
-        }
-        let names =
-            self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name));
-        let guess = crate::nearest::nearest(path, names)
-            .map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
-        Some(format!("The field `{path}` has not been seen in this collection.{guess}"))
+        !["_id", "_etag"].contains(&path::root(path)) && informed.peek().is_some() && informed.all(lacks)
     }
 
-    /// The context's `fields`, and how many did not fit.
-    pub fn describe(&self) -> (Map<String, Value>, usize) {
+    /// The field that `path` is probably a misspelling of.
+    pub fn meant_by(&self, path: &str) -> Option<&str> {
+        let names =
+            self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name));
+        self.is_unseen(path).then(|| crate::nearest::nearest(path, names))?
+    }
+
+    /// Advice about `path`, if it is unseen.
+    pub fn doubt(&self, path: &str) -> Option<String> {
+        let guess = self.meant_by(path).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
+        self.is_unseen(path)
+            .then(|| format!("The field `{path}` has not been seen in this collection.{guess}"))
+    }
+
+    /// The context's `fields`, in about `budget` bytes, and what did not fit. Paths come before descriptions, and
+    /// shallow ones before deep ones.
+    pub fn describe(&self, budget: usize) -> (Map<String, Value>, Option<String>) {
         let declared = self.collection.declared_fields();
         let id = self
             .sampled("_id")
             .filter(|_| declared.is_some_and(|fields| fields.get("_id").is_none()))
             .map(|field| ("_id", field));
-        let visible = id
+        let mut visible: Vec<(&str, &Field)> = id
             .into_iter()
             .chain(declared.unwrap_or(&self.sample.fields).iter())
-            .filter(|(path, _)| self.is_visible(path));
-        let entry = |field: &Field| match &field.description {
-            Some(description) => json!({ "type": field.type_name(), "description": description }),
-            None => json!({ "type": field.type_name() }),
-        };
-        let mut fields: Map<String, Value> =
-            visible.map(|(path, field)| (path.to_owned(), entry(field))).collect();
-        let mut by_depth: Vec<(String, usize)> = fields
-            .iter()
-            .map(|(path, entry)| (path.clone(), path.len() + entry.to_string().len() + 4))
+            .filter(|(path, _)| self.is_visible(path))
             .collect();
-        by_depth.sort_by_key(|(path, _)| path.matches('.').count());
-        let (all, mut bytes) = (fields.len(), 0);
-        by_depth.retain(|(_, size)| {
-            bytes += size;
-            bytes <= FIELDS_BYTES
-        });
-        fields.retain(|path, _| by_depth.iter().any(|(kept, _)| kept == path));
-        (fields, all - by_depth.len())
+        let mut fields: Map<String, Value> =
+            visible.iter().map(|(path, _)| ((*path).to_owned(), Value::Null)).collect();
+        visible.sort_by_key(|(path, _)| path.matches('.').count());
+        let mut bytes = 0;
+        let mut fits = |more: usize| {
+            bytes += more;
+            bytes <= budget
+        };
+        for (path, field) in &visible {
+            let kind = field.type_name();
+            if fits(path.len() + kind.len() + r#""":{"type":""},"#.len()) {
+                fields[*path] = json!({ "type": kind });
+            }
+        }
+        let mut lacks_descriptions = false;
+        for (path, field) in &visible {
+            match &field.description {
+                Some(text) if fits(text.len() + r#","description":"""#.len()) => {
+                    fields[*path]["description"] = text.as_str().into();
+                }
+                Some(_) => lacks_descriptions = true,
+                None => {}
+            }
+        }
+        fields.retain(|_, entry| !entry.is_null());
+        let left_out = match visible.len() - fields.len() {
+            0 => lacks_descriptions
+                .then(|| "Some fields' descriptions are left out, to keep this short.".into()),
+            omitted => Some(format!("{omitted} more fields, the most deeply nested, are not listed.")),
+        };
+        (fields, left_out)
     }
 }

@@ -228,6 +228,12 @@ impl McpAware for MongoProvider {
         }
         let (prepared, knowledge) = self.prepare(ctx, &call, true).await?;
         let (mut result, is_empty) = road::run(&self.api, ctx, &call, prepared).await?;
+        // A write that names a new field always has a hint, so most writes need no second look.
+        let may_add_field = call.action.writes && !result.dry_run && !result.hints.is_empty();
+        if may_add_field && collection_call::adds_field(&call, &knowledge, self.api.settings.limits.max_depth)
+        {
+            knowledge.sample.expire();
+        }
         if is_empty {
             result.hints.extend(collection_call::explain_nothing(&call, &knowledge));
         }

@@ -3,7 +3,7 @@
 use bson::{Bson, Document};
 
 use super::knowledge::Knowledge;
-use crate::document::{LOGICAL, Update, path};
+use crate::document::{LOGICAL, Projection, Update, path};
 use crate::ejson::{self, dates};
 use crate::schema::{Field, FieldType};
 
@@ -35,12 +35,14 @@ pub(super) fn convert(value: &Bson, kind: FieldType) -> Option<Bson> {
 /// Repairs the arguments of one call.
 pub(super) struct Repair<'a> {
     knowledge: &'a Knowledge,
+    /// The top-level fields that a pipeline has computed so far, of which nothing is known.
+    computed: Vec<String>,
     pub hints: Vec<String>,
 }
 
 impl<'a> Repair<'a> {
     pub fn new(knowledge: &'a Knowledge) -> Self {
-        Self { knowledge, hints: Vec::new() }
+        Self { knowledge, computed: Vec::new(), hints: Vec::new() }
     }
 
     pub fn hint(&mut self, hint: String) {
@@ -49,10 +51,14 @@ impl<'a> Repair<'a> {
         }
     }
 
+    fn is_stored(&self, path: &str) -> bool {
+        !self.computed.iter().any(|computed| computed == path::root(path))
+    }
+
     /// The one type that values are compared with at `path`. A field that the sample shows to hold text has none.
     pub fn compared_type(&self, path: &str) -> Option<FieldType> {
         let sampled = self.knowledge.sampled(path);
-        let kind = self.knowledge.declared(path).or(sampled)?.only_type()?;
+        let kind = self.knowledge.declared(path).or(sampled).filter(|_| self.is_stored(path))?.only_type()?;
         sampled
             .is_none_or(|field| field.value_types().all(|seen| seen == kind || seen != FieldType::String))
             .then_some(kind)
@@ -81,7 +87,47 @@ impl<'a> Repair<'a> {
             }
             (Bson::Array(items), _) => items.iter_mut().for_each(|item| self.compared(path, item)),
             (value, Some(kind)) => self.coerce(path, value, kind),
-            (_, None) => {}
+            (value, None) => self.warn_of_mixed_types(path, value),
+        }
+    }
+
+    /// Text is left alone where the field holds some, and then misses the rows that hold another type.
+    fn warn_of_mixed_types(&mut self, path: &str, value: &Bson) {
+        let field = self.knowledge.sampled(path).filter(|_| self.is_stored(path) && value.as_str().is_some());
+        if let Some(kind) =
+            field.into_iter().flat_map(Field::value_types).find(|kind| convert(value, *kind).is_some())
+        {
+            let spelling =
+                kind.wrapper().map_or_else(String::new, |key| format!(", written {{\"{key}\": …}}"));
+            self.hint(format!(
+                "`{path}` holds several types, so this value was compared as text. It matches no {}{spelling}.",
+                kind.name()
+            ));
+        }
+    }
+
+    /// The literals that an aggregation expression compares with a field.
+    fn expression(&mut self, expression: &mut Bson) {
+        for (operator, operands) in expression.as_document_mut().into_iter().flat_map(Document::iter_mut) {
+            match (operator.as_str(), operands.as_array_mut().map(Vec::as_mut_slice)) {
+                ("$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte" | "$in", Some([left, right])) => {
+                    self.operand(left, right);
+                    self.operand(right, left);
+                }
+                ("$and" | "$or" | "$not", Some(clauses)) => {
+                    clauses.iter_mut().for_each(|clause| self.expression(clause))
+                }
+                ("$not", None) => self.expression(operands),
+                _ => {}
+            }
+        }
+    }
+
+    fn operand(&mut self, field: &Bson, literal: &mut Bson) {
+        if let Some(path) = field.as_str().and_then(|text| text.strip_prefix('$'))
+            && let Some(kind) = self.compared_type(path)
+        {
+            self.coerce(path, literal, kind);
         }
     }
 
@@ -100,8 +146,16 @@ impl<'a> Repair<'a> {
                     conditions.iter_mut().for_each(|condition| self.condition(parent, condition))
                 }
                 ("$not" | "$elemMatch", Bson::Document(inner)) => self.filter(parent, inner),
+                ("$expr", expression) => self.expression(expression),
                 (operator, _) if operator.starts_with('$') => {}
-                (field, value) => self.condition(&path::join(parent, field), value),
+                (field, value) => {
+                    let path = path::join(parent, field);
+                    // Said whatever is found: under `$ne`, a misspelt field matches every row.
+                    if self.is_stored(&path) && self.knowledge.meant_by(&path).is_some() {
+                        self.knowledge.doubt(&path).into_iter().for_each(|doubt| self.hint(doubt));
+                    }
+                    self.condition(&path, value);
+                }
             }
         }
     }
@@ -159,15 +213,34 @@ impl<'a> Repair<'a> {
         }
     }
 
-    /// The filters that run before any stage has reshaped the documents.
+    /// The filters of a pipeline, as far as its documents still have their stored fields.
     pub fn pipeline(&mut self, stages: &mut [Bson]) {
-        let keeps_shape = |stage: &&mut Document| {
-            ["$match", "$sort", "$skip", "$limit", "$unwind", "$sample"]
-                .iter()
-                .any(|name| stage.contains_key(name))
-        };
-        for stage in stages.iter_mut().filter_map(Bson::as_document_mut).take_while(keeps_shape) {
-            stage.get_document_mut("$match").into_iter().for_each(|filter| self.filter("", filter));
+        let before = self.computed.len();
+        for (name, body) in stages.iter_mut().filter_map(Bson::as_document_mut).flat_map(Document::iter_mut) {
+            match (name.as_str(), body) {
+                ("$match", Bson::Document(filter)) => self.filter("", filter),
+                ("$sort" | "$skip" | "$limit" | "$sample" | "$unset", _) => {}
+                ("$unwind", body) => {
+                    let index =
+                        body.as_document().and_then(|options| options.get_str("includeArrayIndex").ok());
+                    self.computed.extend(index.map(|field| path::root(field).to_owned()));
+                }
+                ("$set" | "$addFields" | "$project", Bson::Document(fields)) => {
+                    let computed = fields
+                        .iter()
+                        .filter(|(_, value)| name != "$project" || Projection::flag(value).is_none());
+                    self.computed.extend(computed.map(|(field, _)| path::root(field).to_owned()));
+                }
+                ("$facet", Bson::Document(facets)) => {
+                    facets
+                        .iter_mut()
+                        .filter_map(|(_, facet)| facet.as_array_mut())
+                        .for_each(|facet| self.pipeline(facet));
+                    break;
+                }
+                _ => break,
+            }
         }
+        self.computed.truncate(before);
     }
 }

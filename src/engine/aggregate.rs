@@ -3,10 +3,12 @@
 use bson::{Document, doc};
 use futures::TryStreamExt;
 use http::StatusCode;
+use mongodb::action::Action;
 
 use super::find::documents_of;
 use super::{Data, Engine, Job, Rows};
 use crate::acl::Authorized;
+use crate::document::path;
 use crate::error::{Error, ErrorCode, Result};
 use crate::operation::BoundPipeline;
 
@@ -19,10 +21,11 @@ impl Engine {
         let mut stages = pipeline.stages.clone();
         if continues {
             settle_order(&mut stages);
+            let limit = self.rows_to_read(&stages, start.skip);
+            stages.push(doc! { "$limit": i64::try_from(limit).unwrap_or(i64::MAX) });
             stages.extend(
                 (start.skip > 0).then(|| doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) }),
             );
-            stages.push(doc! { "$limit": i64::from(self.settings.limits.max_pagesize) + 1 });
         }
         if pipeline.writes {
             job.progress.commit()?;
@@ -30,6 +33,8 @@ impl Engine {
         let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
         let run =
             collection.aggregate(stages).allow_disk_use(pipeline.allow_disk_use).max_time(job.time_left()?);
+        let batch_size = continues.then(|| self.settings.limits.max_pagesize.saturating_add(1));
+        let run = run.optional(batch_size, |run, size| run.batch_size(size));
         let mut batches = run.batch().await.map_err(unprocessable)?;
 
         let (mut rows, mut more) = (Rows::new(job, &self.settings.limits), false);
@@ -47,6 +52,29 @@ impl Engine {
         let next_cursor = more.then(|| self.cursor(job, &start.skipping(rows.count()))).transpose()?;
         Ok(Data { next_cursor, ..rows.finish() })
     }
+
+    /// Enough for the page after `skip` rows, and one more. MongoDB orders a `$sort`'s ties differently under
+    /// each limit, so where `_id` cannot break them, every page that an agent can reach gets the same limit.
+    fn rows_to_read(&self, stages: &[Document], skip: u64) -> u64 {
+        let limits = &self.settings.limits;
+        let step = if may_tie(stages) { limits.max_offset.saturating_add(1) } else { 1 };
+        (skip / step + 1).saturating_mul(step).saturating_add(limits.max_pagesize.into())
+    }
+}
+
+/// Whether the last `$sort` may be given rows with no `_id`, or with the same one.
+fn may_tie(stages: &[Document]) -> bool {
+    let keeps_ids = |stage: &Document| {
+        stage.iter().all(|(name, body)| match name.as_str() {
+            "$match" | "$sort" | "$skip" | "$limit" => true,
+            "$project" | "$set" | "$addFields" => {
+                body.as_document().is_some_and(|fields| !fields.keys().any(|key| path::root(key) == "_id"))
+            }
+            _ => false,
+        })
+    };
+    let mut from_last_sort = stages.iter().rev().skip_while(|stage| !stage.contains_key("$sort"));
+    from_last_sort.find(|stage| !keeps_ids(stage)).is_some_and(|stage| !stage.contains_key("$group"))
 }
 
 /// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.

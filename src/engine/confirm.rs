@@ -26,6 +26,21 @@ struct Confirmation {
     expires_at: DateTime,
 }
 
+impl Confirmation {
+    fn new(matched: &Matched, now: DateTime) -> Self {
+        let expires_at = now.saturating_add_millis(LIFETIME_MS);
+        Self { nonce: random_text::<16>(), rows: hex::encode(matched.content), expires_at }
+    }
+
+    fn check_age(&self, now: DateTime) -> Result<()> {
+        if self.expires_at < now {
+            Err(invalid("This confirmation is more than five minutes old"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
 fn invalid(reason: &str) -> Error {
     Error::new(ErrorCode::ConfirmationInvalid, format!("{reason}, so nothing was written"))
         .with_hint("Call again without `confirm`, check the preview, and confirm that.")
@@ -65,11 +80,7 @@ impl Engine {
     }
 
     pub(super) fn issue_confirmation(&self, job: &Job<'_>, matched: &Matched) -> Result<String> {
-        let expires_at = DateTime::now().saturating_add_millis(LIFETIME_MS);
-        self.sealer.seal(
-            &job.binding("confirm"),
-            &Confirmation { nonce: random_text::<16>(), rows: hex::encode(matched.content), expires_at },
-        )
+        self.sealer.seal(&job.binding("confirm"), &Confirmation::new(matched, DateTime::now()))
     }
 
     /// Uses up `token`, in the write's own transaction.
@@ -84,9 +95,7 @@ impl Engine {
             .sealer
             .open(&job.binding("confirm"), token)
             .ok_or_else(|| invalid("This confirmation is not for this user and these arguments"))?;
-        if confirmation.expires_at < DateTime::now() {
-            return Err(invalid("This confirmation is more than five minutes old"));
-        }
+        confirmation.check_age(DateTime::now())?;
         // Kept past the token's end, in case nodes' clocks differ.
         let used = doc! { "_id": &confirmation.nonce, "expires_at": confirmation.expires_at.saturating_add_millis(LIFETIME_MS) };
         match state::receipts().on::<Document>(&self.cluster.client).insert_one(used).session(session).await {
@@ -99,5 +108,18 @@ impl Engine {
             }
             Ok(_) => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_confirmation_lasts_five_minutes() {
+        let at = |seconds: i64| DateTime::from_millis(seconds * 1000);
+        let confirmation = Confirmation::new(&Matched { ids: Vec::new(), content: Digest::default() }, at(0));
+        assert!(confirmation.check_age(at(300)).is_ok());
+        assert_eq!(confirmation.check_age(at(301)).unwrap_err().code(), ErrorCode::ConfirmationInvalid);
     }
 }

@@ -91,7 +91,10 @@ impl Keyset {
             sort.insert("_id", if ascends { 1 } else { -1 });
             fields.push(("_id".into(), ascends));
         }
-        Self { last: (start.skip == 0 && !fields.is_empty()).then(Vec::new), fields, start }
+        // A row that was skipped may have had an array in a key, unless the key is `_id`.
+        let follows_keys =
+            fields.first().is_some_and(|(first, _)| start.skip == 0 || (first == "_id" && fields.len() == 1));
+        Self { last: follows_keys.then(Vec::new), fields, start }
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &str> {
@@ -110,6 +113,12 @@ impl Keyset {
         for (index, ((field, ascends), value)) in keys().enumerate() {
             let ties = keys().take(index).map(|((field, _), value)| single(field, doc! { "$eq": value }));
             branches.push(all_of(ties.chain([beyond(field, *ascends, value)])));
+        }
+        // No row with an array on the way to a key came before these keys, so every such row comes after them.
+        for ((field, _), _) in keys().filter(|((field, _), _)| field != "_id") {
+            let parents = field.match_indices('.').map(|(dot, _)| &field[..dot]);
+            branches
+                .extend(parents.chain([field.as_str()]).map(|path| single(path, doc! { "$type": "array" })));
         }
         if branches.len() > 1 {
             doc! { "$or": branches }
@@ -178,7 +187,7 @@ fn rank(value: &Bson) -> Option<usize> {
 /// Matches the rows whose `field` comes after `value`.
 fn beyond(field: &str, ascends: bool, value: &Bson) -> Document {
     let rank = rank(value).unwrap_or(NULL);
-    let mut types = if ascends { TYPE_ORDER[rank + 1..].concat() } else { TYPE_ORDER[..rank].concat() };
+    let types = if ascends { TYPE_ORDER[rank + 1..].concat() } else { TYPE_ORDER[..rank].concat() };
     let mut tests = Vec::new();
     if rank != NULL {
         tests.push(single(if ascends { "$gt" } else { "$lt" }, value.clone()));
@@ -186,15 +195,8 @@ fn beyond(field: &str, ascends: bool, value: &Bson) -> Document {
     if !ascends && rank == NUMBER {
         tests.push(doc! { "$eq": f64::NAN });
     }
-    if field != "_id" {
-        // No array came before these keys, so every array comes after them.
-        types.push("array");
-        tests.extend(
-            (!ascends && rank > NULL)
-                .then(|| [doc! { "$eq": null }, doc! { "$exists": false }])
-                .into_iter()
-                .flatten(),
-        );
+    if !ascends && rank > NULL && field != "_id" {
+        tests.extend([doc! { "$eq": null }, doc! { "$exists": false }]);
     }
     tests.push(doc! { "$type": types });
     doc! { "$or": tests.into_iter().map(|test| single(field, test)).collect::<Vec<_>>() }

@@ -1,6 +1,7 @@
 //! Learns a collection's fields and indexes from what one caller may read, and remembers them for a while.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bson::{Document, doc};
@@ -15,7 +16,9 @@ use crate::schema::Fields;
 
 const NEWEST: u32 = 150;
 const OLDEST: u32 = 50;
-const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// How many to read where those are too large, or too slow to find.
+const FEWEST: u32 = 3;
+const TIME_LIMIT: Duration = Duration::from_millis(1400);
 /// In fields, over all samples.
 const CAPACITY: u64 = 100_000;
 
@@ -25,6 +28,14 @@ pub(crate) struct Sample {
     pub fields: Fields,
     /// The `keys`, and `unique`, of each index whose keys the caller may read.
     pub indexes: Vec<Document>,
+    is_outdated: AtomicBool,
+}
+
+impl Sample {
+    /// Has the next caller take a new one.
+    pub fn expire(&self) {
+        self.is_outdated.store(true, Ordering::Relaxed);
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -60,6 +71,7 @@ impl Samples {
 /// An empty collection is cheap to sample and about to change, and a failure may pass.
 fn lifetime(sample: &Result<Arc<Sample>>) -> Duration {
     match sample {
+        Ok(sample) if sample.is_outdated.load(Ordering::Relaxed) => Duration::ZERO,
         Ok(sample) if !sample.fields.is_empty() => Duration::from_secs(60),
         Err(error) if error.code() != ErrorCode::Unavailable => Duration::from_secs(60),
         _ => Duration::ZERO,
@@ -99,13 +111,26 @@ impl Engine {
         filled.await?
     }
 
-    async fn take_sample(&self, source: &Authorized<Source>) -> Result<Sample> {
-        let ends = [source.ends(NEWEST, true), source.ends(OLDEST, false)];
-        let mut found = self.lookup(&ends, (NEWEST + OLDEST) as usize, Instant::now() + TIME_LIMIT).await?;
-        let (oldest, mut documents) = (found.pop().unwrap_or_default(), found.pop().unwrap_or_default());
-        if documents.len() == NEWEST as usize {
-            documents.extend(oldest);
+    async fn sample_documents(&self, source: &Authorized<Source>) -> Result<Vec<Document>> {
+        let read = async |ends: &[_]| {
+            self.lookup(ends, (NEWEST + OLDEST) as usize, Instant::now() + TIME_LIMIT).await
+        };
+        match read(&[source.ends(NEWEST, true), source.ends(OLDEST, false)]).await {
+            Ok(mut found) => {
+                let (oldest, mut documents) =
+                    (found.pop().unwrap_or_default(), found.pop().unwrap_or_default());
+                if documents.len() == NEWEST as usize {
+                    documents.extend(oldest);
+                }
+                Ok(documents)
+            }
+            Err(error) if error.code() == ErrorCode::Unavailable => Err(error),
+            Err(_) => Ok(read(&[source.ends(FEWEST, false)]).await?.concat()),
         }
+    }
+
+    async fn take_sample(&self, source: &Authorized<Source>) -> Result<Sample> {
+        let documents = self.sample_documents(source).await?;
         let indexes = self.index_specifications(&source.operation().0).await.or_else(|error: Error| {
             match error.code() {
                 ErrorCode::Unavailable => Err(error),
@@ -116,6 +141,7 @@ impl Engine {
         Ok(Sample {
             fields: Fields::from_documents(&documents),
             indexes: indexes.iter().filter_map(|index| visible_index(index, source.scope())).collect(),
+            is_outdated: AtomicBool::new(false),
         })
     }
 }

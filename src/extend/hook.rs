@@ -1,5 +1,7 @@
 //! Hooks before and after operations.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -10,6 +12,9 @@ use crate::ejson::{JsonMode, to_value};
 use crate::error::{Error, Result, catching_panics};
 use crate::operation::Mutation;
 
+/// How long a caller is kept waiting for one `after`.
+const AFTER_LIMIT: Duration = Duration::from_secs(5);
+
 /// Code that runs around every operation that permissions allow, whether it came over HTTP or from a tool.
 #[async_trait]
 pub trait Hook: Send + Sync + 'static {
@@ -18,7 +23,8 @@ pub trait Hook: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Runs last, with the failure if there was one. It cannot change the outcome, even by a panic.
+    /// Runs last, with the failure if there was one. It cannot change the outcome, even by a panic, and is
+    /// dropped if it takes more than five seconds.
     async fn after(&self, _operation: &OperationInfo, _failure: Option<&Error>) {}
 }
 
@@ -103,12 +109,14 @@ impl Extensions {
     pub async fn after(&self, operation: Option<Box<OperationInfo>>, failure: Option<&Error>) {
         let Some(operation) = operation else { return };
         for hook in &self.hooks {
-            // The panic has been logged, and a write that has committed must not be reported as failed.
-            let _ = catching_panics(async {
+            // A write that has committed must not be reported as failed. A panic is logged where it is caught.
+            let after = catching_panics(async {
                 hook.after(&operation, failure).await;
                 Ok(())
-            })
-            .await;
+            });
+            if tokio::time::timeout(AFTER_LIMIT, after).await.is_err() {
+                tracing::warn!(path = operation.path, "an after hook took too long, and was dropped");
+            }
         }
     }
 }

@@ -80,6 +80,8 @@ fn unknown(name: &str, params: &IndexMap<String, Param>) -> Error {
         None if TOOL_ARGUMENTS.contains(&name) && !params.contains_key("resource") => {
             error.with_hint(format!("Give `{name}` beside `args`, not inside it."))
         }
+        None if name == "filter" && params.contains_key("id") => error
+            .with_hint("This action takes one `id`. A filter goes with query, update_many or delete_many."),
         None if params.is_empty() => error.with_hint("This action takes none."),
         None if params.contains_key("args")
             && crate::nearest::nearest(name, params.keys().map(String::as_str)).is_none() =>

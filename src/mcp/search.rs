@@ -39,6 +39,8 @@ impl Index {
             {
                 words(text).for_each(|word| *weights.entry(word).or_default() += weight);
             }
+            // People often type `purchaseOrders` as one word.
+            weights.entry(singular(&name.to_lowercase().replace(['-', '_'], ""))).or_insert(NAME_WEIGHT);
             weights
         };
         let documents: Vec<HashMap<String, f32>> = resources.iter().map(weigh).collect();
@@ -104,8 +106,12 @@ fn closeness(word: &str, known: &str, forgive_typos: bool) -> Option<f32> {
 fn words(text: &str) -> impl Iterator<Item = String> {
     let mut spaced = String::new();
     let mut previous = ' ';
-    for letter in text.chars() {
-        if (letter.is_uppercase() && previous.is_lowercase()) || letter.is_numeric() != previous.is_numeric()
+    for (index, letter) in text.char_indices() {
+        // The `L` of `HTTPLogs`, but not the `U` of `SKUs`.
+        let leads_word =
+            || text[index..].chars().skip(1).take(2).filter(|next| next.is_lowercase()).count() == 2;
+        if (letter.is_uppercase() && (previous.is_lowercase() || leads_word()))
+            || letter.is_numeric() != previous.is_numeric()
         {
             spaced.push(' ');
         }

@@ -27,7 +27,7 @@ impl Fields {
         for (key, value) in objects.iter().copied().flatten() {
             values.entry(key).or_default().push(value);
         }
-        if depth > 0 && is_map(&values) {
+        if depth > 0 && is_map(objects, &values) {
             values = IndexMap::from([(ANY_KEY, values.into_values().flatten().collect())]);
         }
         for (key, values) in values {
@@ -52,7 +52,7 @@ impl Fields {
 }
 
 /// Whether these keys are data, such as ids or dates, rather than the names of fields.
-fn is_map(values: &IndexMap<&str, Vec<&Bson>>) -> bool {
+fn is_map(objects: &[&Document], values: &IndexMap<&str, Vec<&Bson>>) -> bool {
     let looks_like_data = |key: &&&str| {
         key.starts_with(|first: char| first.is_ascii_digit()) || key.contains('@') || {
             key.len() >= 16 && key.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
@@ -68,7 +68,11 @@ fn is_map(values: &IndexMap<&str, Vec<&Bson>>) -> bool {
         .is_none_or(|first| types.all(|kind| kind == first || (kind.is_numeric() && first.is_numeric())));
     // Sparse: the average key is in few of the objects that have the commonest one.
     let scattered = seen_once * 2 > values.len() || total * 3 < most_seen * values.len() || values.len() > 60;
+    // Nearly every key is new, and they are spread over several objects.
+    let widest = objects.iter().map(|object| object.len()).max().unwrap_or(0);
+    let ever_different = values.len() >= 8 && seen_once * 5 >= values.len() * 4 && widest * 3 <= values.len();
     values.len() > MAX_RECORD_KEYS
+        || ever_different
         || values.keys().filter(looks_like_data).count() * 2 > values.len()
         || (values.len() > 20 && uniform && scattered)
 }
