@@ -1,5 +1,6 @@
 //! Integration tests. Each one runs the real binary against a mongod of its own.
 
+mod agents;
 mod discovery;
 mod graphql;
 mod http_api;
