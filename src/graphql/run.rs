@@ -30,6 +30,9 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// The documents that one lookup gave.
 pub(super) type Found = Arc<[Arc<Bson>]>;
 
+/// A lookup's result, for every field that waits on it.
+type Answer = Shared<oneshot::Receiver<Result<Found>>>;
+
 pub(super) struct Run {
     pub model: Arc<Model>,
     pub variables: Variables,
@@ -43,7 +46,7 @@ pub(super) struct Run {
 #[derive(Default)]
 struct State {
     /// Every distinct lookup so far, by its encoded stages.
-    lookups: HashMap<(Target, Vec<u8>), Shared<oneshot::Receiver<Result<Found>>>>,
+    lookups: HashMap<(Target, Vec<u8>), Answer>,
     queue: IndexMap<Target, Vec<Queued>>,
     faults: Vec<Fault>,
     /// Dotted paths in the result that must be null. The empty one is `data`.
