@@ -6,6 +6,7 @@ mod accounts;
 mod apps;
 mod condition;
 mod evaluate;
+mod explain;
 mod gate;
 mod index;
 mod operand;

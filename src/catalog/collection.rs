@@ -15,6 +15,7 @@ use crate::document::Visibility;
 use crate::ejson::{JsonMode, dates, to_value};
 use crate::mcp::{Action, McpResource, Param, ParamType};
 use crate::metadata::{Collection, CollectionAction as Verb, McpBlock};
+use crate::settings::Settings;
 
 const MAX_INDEXES: usize = 12;
 /// Leaves room within 8 KB for what `mcp` adds to every context.
@@ -116,11 +117,11 @@ fn action_of(verb: Verb) -> Action {
     }
 }
 
-fn offers(view: View<'_>, block: &McpBlock, verb: Verb) -> bool {
+pub(super) fn offers(settings: &Settings, block: &McpBlock, verb: Verb) -> bool {
     let is_listed = |verb| block.actions.as_ref().is_none_or(|actions| actions.contains(&verb));
     match verb {
         Verb::Aggregate => block.aggregate && is_listed(verb),
-        Verb::Annotate => view.gate.settings.mcp.annotations && is_listed(verb),
+        Verb::Annotate => settings.mcp.annotations && is_listed(verb),
         _ => is_listed(verb),
     }
 }
@@ -129,7 +130,8 @@ fn offers(view: View<'_>, block: &McpBlock, verb: Verb) -> bool {
 pub(super) fn build(view: View<'_>, route: &Route, collection: &Collection) -> Option<McpResource> {
     let block = collection.mcp.as_ref()?;
     let mut resource = view.resource(route, "collection", block)?;
-    for (verb, action) in Verb::ALL.into_iter().zip(&*ACTIONS).filter(|(verb, _)| offers(view, block, *verb))
+    for (verb, action) in
+        Verb::ALL.into_iter().zip(&*ACTIONS).filter(|(verb, _)| offers(view.gate.settings, block, *verb))
     {
         let (method, place) = form_of(if verb == Verb::Annotate { Verb::Update } else { verb });
         match view.gate.standing(&method, &route.at(place)) {

@@ -5,6 +5,7 @@ mod body_schema;
 mod collection;
 mod collection_call;
 mod database;
+pub(crate) mod explain;
 mod function;
 mod graphql;
 mod knowledge;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -13,6 +13,7 @@ use super::tool_list::{self, TOOLS, ToolName};
 use super::{Call, CallResult, McpContext, McpResource, Registry, arguments};
 use crate::auth::{Authenticator, Principal};
 use crate::error::{Error, ErrorCode, Result, catching_panics};
+use crate::metrics::Metrics;
 use crate::settings::Settings;
 use crate::state::Sealer;
 
@@ -28,6 +29,7 @@ pub(crate) trait WriteLog: Send + Sync {
 /// The tools, over a registry.
 pub(crate) struct Tools {
     pub registry: Registry,
+    pub metrics: Metrics,
     pub(super) settings: Arc<Settings>,
     pub(super) authenticator: Arc<Authenticator>,
     pub(super) sealer: Arc<Sealer>,
@@ -53,11 +55,19 @@ impl Tools {
     ) -> Self {
         let limiters =
             moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(Duration::from_secs(60)).build();
-        Self { registry, settings, authenticator, sealer, log, limiters }
+        Self { registry, metrics: Metrics::default(), settings, authenticator, sealer, log, limiters }
     }
 
     /// The answer of the tool `name`, as compact JSON.
     pub async fn call(&self, principal: Principal, name: &str, input: Map<String, Value>) -> Result<String> {
+        let started = Instant::now();
+        let answer = self.answer(principal, name, input).await;
+        let tool = tool_list::definition(name).map_or("other", |definition| &definition.tool.name);
+        self.metrics.count_call(tool, answer.as_ref().err().map(Error::code), started.elapsed());
+        answer
+    }
+
+    async fn answer(&self, principal: Principal, name: &str, input: Map<String, Value>) -> Result<String> {
         let names = || TOOLS.iter().map(|definition| &*definition.tool.name);
         let definition = tool_list::definition(name)
             .ok_or_else(|| Error::invalid("There is no such tool").suggesting(name, names()))?;
@@ -73,7 +83,7 @@ impl Tools {
     }
 
     /// Counts one call against the caller's rate limit.
-    pub(super) fn admit(&self, principal: Principal) -> Result<McpContext> {
+    pub fn admit(&self, principal: Principal) -> Result<McpContext> {
         self.authenticator.check_current()?;
         if let Some(rate) = NonZeroU32::new(self.settings.limits.calls_per_second) {
             let new = || {

@@ -3,6 +3,7 @@
 mod cors;
 mod listen;
 mod node;
+mod operations;
 mod proxies;
 mod reply;
 mod routes;

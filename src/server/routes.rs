@@ -13,7 +13,7 @@ use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use serde_json::json;
 
-use super::{Node, cors, reply, sign_in, streams};
+use super::{Node, cors, operations, reply, sign_in, streams};
 use crate::api::{ApiRequest, Outcome};
 use crate::auth::Principal;
 use crate::error::{Error, ErrorCode, Result, catching_panics};
@@ -22,11 +22,15 @@ pub(super) fn router(node: Arc<Node>) -> Router {
     Router::new()
         .route("/ping", get(async || Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))))
         .route("/ready", get(ready))
+        .route("/metrics", get(operations::metrics))
+        .route("/openapi.json", get(operations::openapi))
         .route("/mcp", any(mcp))
         .route("/mcp/", any(mcp))
         .merge(sign_in::routes())
         .fallback(api)
         .layer(middleware::from_fn_with_state(node.clone(), cors::apply))
+        .merge(if node.settings.console.enabled { crate::console::router() } else { Router::new() })
+        .layer(middleware::from_fn_with_state(node.clone(), operations::count))
         .with_state(node)
 }
 

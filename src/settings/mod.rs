@@ -50,6 +50,8 @@ pub struct Settings {
     pub(crate) limits: Limits,
     #[serde(deserialize_with = "or_default")]
     pub(crate) log: LogSettings,
+    pub(crate) console: ConsoleSettings,
+    pub(crate) metrics: MetricsSettings,
 }
 
 impl Default for Settings {
@@ -73,6 +75,8 @@ impl Default for Settings {
             auth: AuthSettings::default(),
             limits: Limits::default(),
             log: LogSettings::default(),
+            console: ConsoleSettings::default(),
+            metrics: MetricsSettings::default(),
         }
     }
 }
@@ -246,6 +250,26 @@ impl Default for AuthSettings {
             providers: Vec::new(),
         }
     }
+}
+
+/// The web console.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ConsoleSettings {
+    pub enabled: bool,
+}
+
+impl Default for ConsoleSettings {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+/// Who may read `/metrics`, besides the root role.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MetricsSettings {
+    pub roles: Vec<String>,
 }
 
 /// The log on standard error.

@@ -1,11 +1,14 @@
 //! Integration tests. Each one runs the real binary against a mongod of its own.
 
 mod agents;
+mod console;
 mod discovery;
 mod graphql;
 mod http_api;
 mod import_rules;
 mod mcp_endpoint;
+mod metrics;
+mod openapi;
 mod permissions;
 mod process;
 mod support;

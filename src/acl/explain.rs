@@ -1,0 +1,57 @@
+//! Says in words why permissions refuse a kind of request, and what one that allows it adds. For operators only.
+
+use http::Method;
+
+use super::evaluate::Verdict;
+use super::{Gate, Permission};
+use crate::api::{Place, Route, Target};
+use crate::ejson::{JsonMode, to_json};
+
+impl Gate<'_> {
+    /// Why [`Gate::standing`] gives `None`.
+    pub fn why_refused(&self, method: &Method, route: &Route) -> String {
+        if route.writes(method)
+            && let Err(error) = self.check_writable().and_then(|()| self.guard_control(method, route))
+        {
+            return format!("{}.", error.message());
+        }
+        let (facts, roles) = (self.facts(method, route, None), self.principal.roles());
+        let mut matching = self.snapshot.acl.candidates(roles, route);
+        let Some(permission) =
+            matching.find(|permission| permission.predicate.evaluate(&facts) != Verdict::No)
+        else {
+            let id = if route.is_open_ended() { "/{id}" } else { "" };
+            return format!("No permission of this user's roles matches {method} {}{id}.", route.path());
+        };
+        let lack = match &route.target {
+            _ if !permission.published => "it has mcp.publish: never",
+            _ if permission.has_flags(&facts) => "its rules need a variable that this user lacks",
+            Target::Collection(_, Place::Bulk) if method == Method::DELETE => "it lacks allowBulkDelete",
+            Target::Collection(_, Place::Bulk) => "it lacks allowBulkPatch",
+            _ => "it lacks allowManagementRequests",
+        };
+        format!("The permission {} matches, but {lack}.", permission.name())
+    }
+}
+
+impl Permission {
+    /// The rules that bind `method`: each one's name, and its JSON with variables unresolved.
+    pub fn restrictions(&self, method: &Method) -> Vec<(&'static str, String)> {
+        let rules = &self.rules;
+        let (reads, creates) = (method == Method::GET, method == Method::POST);
+        let documents = [
+            ("readFilter", &rules.read_filter, !creates),
+            ("writeFilter", &rules.write_filter, !reads && !creates),
+            ("mergeRequest", &rules.merge, !reads && method != Method::DELETE),
+        ];
+        let projection =
+            rules.projection.as_ref().filter(|_| reads).map(|projection| projection.to_flags(""));
+        documents
+            .into_iter()
+            .filter(|(_, rule, binds)| *binds && !rule.is_empty())
+            .map(|(name, rule, _)| (name, rule.clone()))
+            .chain(projection.map(|rule| ("projectResponse", rule)))
+            .map(|(name, rule)| (name, to_json(&rule.into(), JsonMode::Agent)))
+            .collect()
+    }
+}
