@@ -13,15 +13,16 @@ use crate::auth::Confinement;
 use crate::ejson;
 use crate::namespace::Namespace;
 use crate::operator::folder::Folder;
-use crate::operator::{Key, Rollout, Root};
+use crate::operator::{Rollout, Root};
 use crate::server::Node;
 use crate::state::{Keys, random_text};
 
 static EXAMPLE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/mcp-mongodb");
 
+const ADMIN: &str = "admin";
 const DATABASE: &str = "warehouse";
-/// A field of the database's metadata, by which a later run knows that the cluster is the demo's.
-const MARK: &str = "loadedByDemo";
+/// A field of its users, by which a later run knows that the cluster is the demo's. No export carries it elsewhere.
+const MARK: &str = "created_by_demo";
 
 /// Starts a private one-node replica set, installing mongod first if need be.
 pub(crate) async fn start_mongod() -> Result<Mongod> {
@@ -31,14 +32,13 @@ pub(crate) async fn start_mongod() -> Result<Mongod> {
 /// Loads the example through `node`, and gives each of its users a new password and key.
 pub(crate) async fn load(node: &Node) -> Result<Vec<Account>> {
     refuse_a_cluster_in_use(node).await?;
+    // First, so that a run that is cut short has marked the cluster.
+    let accounts = create_accounts(node).await?;
     let (root, max_depth) = (Root(&node.api), node.settings.limits.max_depth);
-    let mut folder = Folder::from_files(
+    let folder = Folder::from_files(
         files(&EXAMPLE).into_iter().map(|file| (name_of(file), file.contents())),
         max_depth,
     );
-    if let Some(database) = folder.definitions.get_mut(&Key::Database(DATABASE.into())) {
-        database.body.insert(MARK, true);
-    }
     Rollout::prepare(&node.api, &folder, false)?.run(|_, _| {}).await?;
 
     for file in files(&EXAMPLE) {
@@ -56,7 +56,7 @@ pub(crate) async fn load(node: &Node) -> Result<Vec<Account>> {
                 .with_context(|| format!("cannot load {name}"))?;
         }
     }
-    create_accounts(node).await
+    Ok(accounts)
 }
 
 async fn create_accounts(node: &Node) -> Result<Vec<Account>> {
@@ -68,9 +68,9 @@ async fn create_accounts(node: &Node) -> Result<Vec<Account>> {
     let (keys, mut accounts) = (Keys::new(&node.cluster.client), Vec::new());
     for user in &mut users {
         let name = user.get_str("_id")?.to_owned();
-        let given = settings.admin_password.as_ref().filter(|_| name == "admin");
+        let given = settings.admin_password.as_ref().filter(|_| name == ADMIN);
         let password = given.map_or_else(random_text::<10>, |given| given.expose().to_owned());
-        user.insert("password", &password);
+        user.extend(doc! { "password": &password, MARK: true });
         let (_, key) = keys.create(&name, Some("demo".into()), Confinement::default(), None).await?;
         // A password that the operator chose is theirs to keep out of logs.
         accounts.push(Account { name, password: given.is_none().then_some(password), key });
@@ -82,7 +82,8 @@ async fn create_accounts(node: &Node) -> Result<Vec<Account>> {
 /// The demo writes users and permissions, which must never land beside real ones.
 async fn refuse_a_cluster_in_use(node: &Node) -> Result<()> {
     let (snapshot, settings) = (node.api.store.snapshot()?, &node.settings);
-    if snapshot.database_metadata(DATABASE).is_some_and(|metadata| metadata.stored.contains_key(MARK)) {
+    let users = settings.auth.users.on::<Document>(&node.cluster.client);
+    if users.find_one(doc! { "_id": ADMIN, MARK: true }).await?.is_some() {
         return Ok(());
     }
     let advice = "Leave out --mongo-uri and DOCENT_MONGO_URI, and the demo starts a MongoDB of its own";

@@ -52,6 +52,7 @@ impl<'a> Rollout<'a> {
                 .collect();
             rollout.findings.extend(refusals);
         }
+        rollout.findings.sort_by(Finding::by_place);
         Ok(rollout)
     }
 

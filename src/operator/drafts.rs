@@ -102,6 +102,9 @@ fn select<'a>(
         return Err(unknown.suggesting(db, snapshot.databases.keys().map(String::as_str)));
     }
     let all: Vec<&Collection> = describable(snapshot, settings, db).collect();
+    if all.is_empty() {
+        return Err(Error::not_found(format!("`{db}` has no collection that can be a resource")));
+    }
     let Some(coll) = coll else { return Ok(all) };
     all.iter().find(|found| found.ns.coll == coll).map(|found| vec![*found]).ok_or_else(|| {
         let unknown = Error::not_found(format!("`{db}` has no collection `{coll}` that can be a resource"));

@@ -1,5 +1,6 @@
 //! A fault in a file or a definition: where it is, and how to mend it.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::Serialize;
@@ -65,6 +66,11 @@ impl Finding {
     /// Whether both say the same of one definition, wherever that was read from.
     pub(super) fn is_same_fault(&self, other: &Self) -> bool {
         (&self.definition, &self.path, &self.message) == (&other.definition, &other.path, &other.message)
+    }
+
+    /// The order in which an operator would come to them.
+    pub(super) fn by_place(&self, other: &Self) -> Ordering {
+        (&self.file, &self.definition, self.line).cmp(&(&other.file, &other.definition, other.line))
     }
 
     pub fn is_error(&self) -> bool {

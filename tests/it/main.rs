@@ -9,6 +9,7 @@ mod import_rules;
 mod mcp_endpoint;
 mod metrics;
 mod openapi;
+mod operating;
 mod permissions;
 mod process;
 mod support;

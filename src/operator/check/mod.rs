@@ -2,6 +2,7 @@
 
 mod access;
 mod examples;
+mod typos;
 
 use std::sync::Arc;
 
@@ -19,6 +20,13 @@ pub(crate) struct Report {
     pub findings: Vec<Finding>,
 }
 
+impl Report {
+    fn new(definitions: &Definitions, mut findings: Vec<Finding>) -> Self {
+        findings.sort_by(Finding::by_place);
+        Self { checked: definitions.len(), findings }
+    }
+}
+
 /// Lints a folder by itself. It needs no cluster.
 pub(crate) fn folder(folder: &Folder, settings: &Settings) -> Report {
     let snapshot = Arc::new(stored::snapshot(&folder.definitions, settings));
@@ -28,7 +36,7 @@ pub(crate) fn folder(folder: &Folder, settings: &Settings) -> Report {
     if findings.iter().all(|finding| finding.definition.is_some()) && folder.covers_permissions() {
         findings.extend(access::review(&folder.definitions, &snapshot, settings));
     }
-    Report { checked: folder.definitions.len(), findings }
+    Report::new(&folder.definitions, findings)
 }
 
 /// Lints what a cluster holds.
@@ -37,7 +45,7 @@ pub(crate) fn cluster(snapshot: &Arc<Snapshot>, settings: &Settings) -> Report {
     definitions.retain(|key, stored| !(key.is_metadata() && stored.body.is_empty()));
     let mut findings = invalid(&definitions, snapshot, settings);
     findings.extend(access::review(&definitions, snapshot, settings));
-    Report { checked: definitions.len(), findings }
+    Report::new(&definitions, findings)
 }
 
 /// The faults that each definition has, whoever calls. `snapshot` is what `definitions` compile to.
@@ -48,7 +56,8 @@ pub(super) fn invalid(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (key, definition) in definitions {
-        let problems = problems(key, definition, snapshot, settings);
+        let mut problems = problems(key, definition, snapshot, settings);
+        problems.extend(typos::review(key, &definition.body).iter().cloned());
         findings.extend(problems.into_iter().map(|problem| with_advice(key, definition, problem)));
     }
     findings.extend(examples::review(definitions, snapshot, settings));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bson::{Bson, Document};
 
 use super::{APPS, DATABASES, Folder, Format, META, PERMISSIONS, Source};
-use crate::namespace::{Namespace, PROPERTIES, SCHEMAS, check_db};
+use crate::namespace::{Namespace, SCHEMAS, check_db};
 use crate::nearest::nearest;
 use crate::operator::{Definition, Finding, Id, Key};
 
@@ -101,7 +101,7 @@ impl Folder {
         let (body, text) = match format.parse(bytes, max_depth) {
             Ok(parsed) => parsed,
             Err(fault) => {
-                let fix = "Mend the file. It must hold one object, in the syntax that its extension names.";
+                let fix = format.advice();
                 return self.findings.push(Finding::in_file(file, Some(fault.line), fault.cause, fix));
             }
         };
@@ -132,17 +132,18 @@ impl Folder {
 
 /// What the file at `stem` defines. An `_id` in it takes the place of the file's name.
 fn take_key(stem: &str, body: &Document) -> Result<Key, String> {
-    // The output of `GET …/_meta` can be saved as it is.
-    let stated = body.get("_id").filter(|id| !matches!(id.as_str(), Some(META | PROPERTIES)));
-    let id = |name: &str| Id(stated.cloned().unwrap_or_else(|| name.into()));
+    let id = |name: &str| Id(body.get("_id").cloned().unwrap_or_else(|| name.into()));
     let key = match stem.split('/').collect::<Vec<_>>()[..] {
         [DATABASES, db, META] => Key::Database(db.to_owned()),
         [DATABASES, db, SCHEMAS, name] => Key::Schema { db: db.to_owned(), id: id(name) },
         [DATABASES, db, name] => {
-            let Id(Bson::String(name)) = id(name) else {
+            let Id(Bson::String(stated)) = id(name) else {
                 return Err("`_id` must be the collection's name".into());
             };
-            let ns = Namespace::new(db, name.strip_prefix("_properties.").unwrap_or(&name));
+            // The output of `GET …/_meta`, or the stored document, can be saved as it is.
+            let name =
+                if stated == META { name } else { stated.strip_prefix("_properties.").unwrap_or(&stated) };
+            let ns = Namespace::new(db, name);
             ns.check().map_err(|error| error.to_string())?;
             Key::Collection(ns)
         }

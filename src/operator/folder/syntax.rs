@@ -41,6 +41,16 @@ impl Format {
         }
     }
 
+    /// The usual causes of a file that cannot be read.
+    pub(super) fn advice(self) -> &'static str {
+        match self {
+            Self::Yaml => {
+                "Write one YAML mapping. Indent with spaces, and quote text that starts with @ or holds `: `."
+            }
+            Self::Json => "Write one JSON object. Comments and trailing commas are allowed.",
+        }
+    }
+
     /// The document in `bytes`, with text in which its lines can be looked up.
     pub(super) fn parse(self, bytes: &[u8], max_depth: usize) -> Result<(Document, String), Unreadable> {
         let text = decode(bytes)?;

@@ -178,8 +178,7 @@ fn add_relations(metadata: &mut Document, collection: &Collection, sample: &Samp
         let names: Vec<&str> = declared.filter_map(|entry| entry.get_str("rel").ok()).collect();
         if let Some(relation) =
             link.relation(|name| names.contains(&name) || sample.fields.get(name).is_some())
-            && let Bson::Array(relations) =
-                metadata.entry("rels").or_insert_with(|| Bson::Array(Vec::new()))
+            && let Bson::Array(relations) = metadata.entry("rels").or_insert_with(|| Bson::Array(Vec::new()))
         {
             relations.push(relation.into());
         }

@@ -14,13 +14,11 @@ pub(super) fn complete(
     fields: &Fields,
     description: String,
 ) {
-    let block = entry
-        .entry("mcp")
-        .or_insert_with(|| doc! { "enabled": false, "description": description }.into());
+    let block =
+        entry.entry("mcp").or_insert_with(|| doc! { "enabled": false, "description": description }.into());
     let Some(block) = block.as_document_mut() else { return };
     for (name, variable) in &pipeline.variables {
-        if let Bson::Document(params) = block.entry("params").or_insert_with(|| Document::new().into())
-        {
+        if let Bson::Document(params) = block.entry("params").or_insert_with(|| Document::new().into()) {
             params
                 .entry(name.clone())
                 .or_insert_with(|| declaration(name, variable, pipeline, fields).into());
