@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use bson::{Document, RawDocument, RawDocumentBuf, doc};
+use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::action::Action;
 use mongodb::options::Hint;
@@ -112,7 +112,7 @@ impl Engine {
     ) -> Result<Data> {
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
         let (skip, size) = (start.skip, listing.page.size as usize);
-        let mut sort = listing.sort.clone().unwrap_or_else(|| doc! { "_id": -1 });
+        let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&filter));
         let continues = job.profile.agent().is_some() || listing.cursor.is_some();
         let mut keyset = continues.then(|| Keyset::new(&mut sort, start));
         let shape = Shape::new(self, find, scope, keyset.iter().flat_map(Keyset::fields));
@@ -154,6 +154,14 @@ impl Engine {
         let next_cursor =
             keyset.filter(|_| more).map(|keyset| self.cursor(job, &keyset.next(rows.count()))).transpose()?;
         Ok(Data { next_cursor, hints, ..rows.finish() })
+    }
+}
+
+/// Newest first. A lookup by id needs no order, and without one MongoDB skips its query planner.
+fn usual_order(filter: &Document) -> Document {
+    match filter.get("_id") {
+        Some(Bson::ObjectId(_) | Bson::String(_) | Bson::Int32(_) | Bson::Int64(_)) => Document::new(),
+        _ => doc! { "_id": -1 },
     }
 }
 

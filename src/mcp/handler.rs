@@ -106,6 +106,11 @@ impl Handler {
     }
 }
 
+/// The text of a tool's result that has `isError`.
+pub(super) fn error_text(error: &Error) -> String {
+    json!({ "error": error }).to_string()
+}
+
 impl From<Error> for ErrorData {
     fn from(error: Error) -> Self {
         let code = match error.code() {
@@ -187,9 +192,7 @@ impl ServerHandler for Handler {
         Ok(match calling.await {
             Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer)]).into(),
             Err(error) if tool_list::definition(&request.name).is_none() => return Err(error.into()),
-            Err(error) => {
-                CallToolResult::error(vec![ContentBlock::text(json!({ "error": error }).to_string())]).into()
-            }
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error_text(&error))]).into(),
         })
     }
 

@@ -1,4 +1,4 @@
-//! `/mcp` over streamable HTTP. rmcp answers each POST by itself, and sessions and their streams are kept here.
+//! `/mcp` over streamable HTTP. Each POST is answered by itself, and sessions and their streams are kept here.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use futures::StreamExt;
 use http::header::{ACCEPT, HOST, ORIGIN};
 use http::{HeaderValue, Method, StatusCode};
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use url::{Host, Url};
 
 use super::Tools;
+use super::direct::ToolCall;
 use super::handler::{Caller, Handler};
 use super::listener::Notice;
 use super::sessions::{Session, Sessions};
@@ -86,7 +88,7 @@ impl Endpoint {
             .with_hint("Add it to allowed_origins."))
     }
 
-    pub async fn handle(&self, principal: Principal, mut request: Request) -> Result<Response> {
+    pub async fn handle(&self, principal: Principal, mut request: Request<Bytes>) -> Result<Response> {
         if principal.is_anonymous() && !self.tools.settings.mcp.allow_anonymous {
             return Err(Error::unauthenticated("Sign in to use MCP"));
         }
@@ -94,13 +96,17 @@ impl Endpoint {
         let session = id.as_ref().map(|id| self.sessions.resume(id, &principal)).transpose()?;
         match (request.method(), session) {
             (&Method::POST, session) => {
+                if let Some(call) = ToolCall::recognise(request.headers(), request.body()) {
+                    return call.answer(&self.tools, principal).await;
+                }
                 let caller = Arc::new(Caller {
                     principal,
                     listener: session.map(|session| session.listener.clone()),
                     initialized: false.into(),
                 });
                 request.extensions_mut().insert(caller.clone());
-                let mut response = self.service.handle(request).await.map(Body::new);
+                let mut response =
+                    Box::pin(self.service.handle(request.map(Body::from))).await.map(Body::new);
                 if caller.initialized.load(Ordering::Relaxed) {
                     response.headers_mut().insert(
                         SESSION_ID,

@@ -3,6 +3,7 @@
 mod arguments;
 mod aware;
 mod call;
+mod direct;
 mod discover;
 mod handler;
 mod http;

@@ -80,7 +80,7 @@ async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
         let (parts, body) = request.into_parts();
         let principal = node.authenticate(&parts).await?;
         let body = node.read_body(&parts, body, node.settings.limits.mcp_body_bytes()).await?;
-        node.mcp.handle(principal, Request::from_parts(parts, body.into())).await
+        node.mcp.handle(principal, Request::from_parts(parts, body)).await
     };
     challenging(catching_panics(answering).await.into_response(), || {
         Some(sign_in::mcp_challenge(&node, had_credential))

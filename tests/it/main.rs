@@ -1,6 +1,7 @@
 //! Integration tests. Each one runs the real binary against a mongod of its own.
 
 mod agents;
+mod conformance;
 mod console;
 mod discovery;
 mod graphql;
