@@ -179,8 +179,11 @@ impl Watcher {
                 .await?
                 .with_type::<Event>();
             let events = async_stream::stream! {
-                while stream.is_alive() {
+                loop {
                     yield stream.next_if_any().await;
+                    if !stream.is_alive() {
+                        break;
+                    }
                 }
                 yield Err(std::io::Error::other("the change stream ended").into());
             };

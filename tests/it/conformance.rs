@@ -48,6 +48,7 @@ async fn a_plain_tool_call_and_an_unusual_one_get_the_same_reply() {
 }
 
 #[tokio::test]
+#[ignore = "needs Node and its packages; .ci/run runs it"]
 async fn the_official_suite_passes_in_both_protocol_versions() {
     // The suite cannot sign in.
     let app = TestApp::builder()

@@ -45,6 +45,7 @@ fn operations(document: &Value) -> impl Iterator<Item = (&String, &String, &Valu
 }
 
 #[tokio::test]
+#[ignore = "needs Node and its packages; .ci/run runs it"]
 async fn the_document_is_the_callers_catalog_and_a_standard_validator_accepts_it() {
     let app = every_kind().await;
     app.anonymous().get("/openapi.json").await.expect(401);

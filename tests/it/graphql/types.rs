@@ -113,6 +113,7 @@ async fn a_null_in_a_non_null_field_rises_to_the_nearest_nullable_one() {
 }
 
 #[tokio::test]
+#[ignore = "needs Node and its packages; .ci/run runs it"]
 async fn graphql_js_builds_a_client_schema_from_introspection() {
     let app = pets().config("limits: {max_depth: 8}").start().await;
     let authorization = format!("Basic {}", BASE64_STANDARD.encode(format!("admin:{PASSWORD}")));

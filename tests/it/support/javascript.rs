@@ -34,7 +34,7 @@ fn run(command: &mut Command) {
     let program = command.get_program().display().to_string();
     let output = command
         .output()
-        .unwrap_or_else(|error| panic!("{program}: {error}. Install Node.js 20.19 or later."));
+        .unwrap_or_else(|error| panic!("{program}: {error}. Install Node.js 22 or later."));
     let printed = [output.stdout, output.stderr].concat();
     assert!(output.status.success(), "{program} failed:\n{}", String::from_utf8_lossy(&printed));
 }
