@@ -1,5 +1,7 @@
 //! Authorises change streams. The caller's scope becomes stages that run on each event before any other.
 
+use std::collections::BTreeMap;
+
 use bson::{Bson, Document, doc};
 
 use super::{Authorized, Grant, Scope};
@@ -11,13 +13,29 @@ use crate::pipeline::{Context, substitute};
 
 const AFTER: &str = "fullDocument";
 const BEFORE: &str = "fullDocumentBeforeChange";
+/// Where updated values that are partly hidden wait while a projection trims them.
+const PARTS: &str = "partlyShown";
+/// Any array positions after a name.
+const INDEXES: &str = r"(\.\d+)*";
+/// What a projection that keeps fields must still leave of an event.
+const ENVELOPE: [&str; 6] =
+    ["operationType", "ns", "clusterTime", "wallTime", "documentKey", "updateDescription"];
+
+/// Which events of a row a caller may have, where the row's earlier image is known.
+#[derive(Clone, Copy)]
+enum Sight {
+    /// Those that leave it readable, and its deletion.
+    Content,
+    /// Also the update that hides it. For events that carry nothing of the row.
+    Existence,
+}
 
 impl Grant<'_> {
     pub fn watch(&self, watch: &Watch) -> Result<Authorized<BoundStream>> {
         let pipeline = &watch.invocation.pipeline;
         let stages = self.bind(&watch.invocation)?;
         self.gate.police(&watch.ns, &stages, true)?;
-        let mut bound = self.watch_with(&watch.ns, stages)?;
+        let mut bound = self.watch_with(&watch.ns, Sight::Content, stages)?;
         bound.operation.audience_field = pipeline.notify_when.as_ref().map(|when| when.field.clone());
         bound.operation.revision = pipeline.revision;
         Ok(bound)
@@ -25,10 +43,15 @@ impl Grant<'_> {
 
     /// Bare events, for the rows of `ns` that this grant lets the caller read.
     pub fn watch_rows(&self, ns: &Namespace) -> Result<Authorized<BoundStream>> {
-        self.watch_with(ns, vec![doc! { "$project": { "operationType": 1 } }])
+        self.watch_with(ns, Sight::Existence, vec![doc! { "$project": { "operationType": 1 } }])
     }
 
-    fn watch_with(&self, ns: &Namespace, own_stages: Vec<Document>) -> Result<Authorized<BoundStream>> {
+    fn watch_with(
+        &self,
+        ns: &Namespace,
+        sight: Sight,
+        own_stages: Vec<Document>,
+    ) -> Result<Authorized<BoundStream>> {
         let scope = self.read_scope(ns)?;
         let images = scope.hides_rows()
             && self
@@ -37,7 +60,8 @@ impl Grant<'_> {
                 .collection(ns)
                 .and_then(|collection| collection.info.as_ref())
                 .is_some_and(|info| info.has_images);
-        let mut stages = if scope.hides_rows() { row_stages(scope.rows(), images)? } else { Vec::new() };
+        let mut stages =
+            if scope.hides_rows() { row_stages(scope.rows(), images, sight)? } else { Vec::new() };
         stages.extend(scope.projections().iter().flat_map(|projection| field_stages(projection, &scope)));
         stages.extend(own_stages);
         Ok(Authorized {
@@ -47,14 +71,17 @@ impl Grant<'_> {
     }
 }
 
-fn row_stages(rows: &Document, images: bool) -> Result<Vec<Document>> {
+fn row_stages(rows: &Document, images: bool, sight: Sight) -> Result<Vec<Document>> {
     // A negative filter would match an event that has no document.
     let holds_for = |image: &str| {
         Ok::<_, Error>(doc! { "$and": [{ image: { "$type": "object" } }, under(image, rows)?] })
     };
     Ok(if images {
-        let deleted = doc! { "$and": [{ "operationType": "delete" }, holds_for(BEFORE)?] };
-        vec![doc! { "$match": { "$or": [holds_for(AFTER)?, deleted] } }, doc! { "$unset": BEFORE }]
+        let gone = match sight {
+            Sight::Content => doc! { "$and": [{ "operationType": "delete" }, holds_for(BEFORE)?] },
+            Sight::Existence => holds_for(BEFORE)?,
+        };
+        vec![doc! { "$match": { "$or": [holds_for(AFTER)?, gone] } }, doc! { "$unset": BEFORE }]
     } else {
         // The row is looked up later, so the update may describe it as it was while still hidden.
         vec![doc! { "$match": holds_for(AFTER)? }, doc! { "$unset": "updateDescription" }]
@@ -97,26 +124,44 @@ fn under(image: &str, filter: &Document) -> Result<Document> {
     filter.iter().map(convert).collect()
 }
 
-fn field_stages(projection: &Projection, scope: &Scope) -> [Document; 2] {
-    let mut flags = projection.to_flags(AFTER);
-    if projection.keeps() {
-        flags.extend(
-            ["operationType", "ns", "clusterTime", "wallTime", "documentKey", "updateDescription"]
-                .map(|field| (field.to_owned(), Bson::Int32(1))),
-        );
-    }
-    let is_shown = |name: &str| {
-        let named =
-            doc! { "$regexMatch": { "input": name, "regex": { "$literal": names_pattern(projection) } } };
+/// An update names values by dotted paths. Each is shown whole, trimmed like the document, or left out.
+fn field_stages(projection: &Projection, scope: &Scope) -> [Document; 3] {
+    let matches = |name: &str, pattern: &str| {
+        doc! { "$regexMatch": { "input": name, "regex": { "$literal": format!(r"(?s)^({pattern})\z") } } }
+    };
+    let is_whole = |name: &str| {
+        let named = matches(name, &names_pattern(projection));
         if projection.keeps() {
             named
         } else {
             doc! { "$not": [named] }
         }
     };
+    let filter = |input: Bson, condition: Document| doc! { "$filter": { "input": input, "cond": condition } };
+    let updated = || Bson::from(doc! { "$objectToArray": "$updateDescription.updatedFields" });
+
+    let mut flags = projection.to_flags(AFTER);
+    if projection.keeps() {
+        flags.extend(ENVELOPE.map(|field| (field.to_owned(), Bson::Int32(1))));
+    }
+    let mut parts = Document::new();
+    let (mut shown, mut is_named) = (vec![filter(updated(), is_whole("$$this.k"))], vec![is_whole("$$this")]);
+    for (number, (parent, inner)) in inner_projections(projection).into_iter().enumerate() {
+        let (name, pattern) = (format!("part{number}"), format!("{}{INDEXES}", through_arrays(parent)));
+        parts.insert(&name, filter(updated(), matches("$$this.k", &pattern)));
+        flags.extend(inner.to_flags(&format!("{PARTS}.{name}.v")));
+        if projection.keeps() {
+            flags.insert(format!("{PARTS}.{name}.k"), 1);
+        }
+        shown.push(filter(
+            format!("${PARTS}.{name}").into(),
+            doc! { "$ne": [{ "$type": "$$this.v" }, "missing"] },
+        ));
+        is_named.push(matches("$$this", &pattern));
+    }
     let description = doc! {
-        "updatedFields": { "$arrayToObject": { "$filter": { "input": { "$objectToArray": "$updateDescription.updatedFields" }, "cond": is_shown("$$this.k") } } },
-        "removedFields": { "$filter": { "input": "$updateDescription.removedFields", "cond": is_shown("$$this") } },
+        "updatedFields": { "$arrayToObject": { "$concatArrays": shown } },
+        "removedFields": filter("$updateDescription.removedFields".into(), doc! { "$or": is_named }),
     };
     // On a sharded collection the key also holds the shard key's fields.
     let key = if scope.shows("_id") {
@@ -124,19 +169,46 @@ fn field_stages(projection: &Projection, scope: &Scope) -> [Document; 2] {
     } else {
         "$$REMOVE".into()
     };
-    let masked = doc! { "documentKey": key, "updateDescription": { "$cond": ["$updateDescription", description, "$$REMOVE"] } };
-    [doc! { "$project": flags }, doc! { "$set": masked }]
+    let masked = doc! {
+        "documentKey": key,
+        "updateDescription": { "$cond": ["$updateDescription", description, "$$REMOVE"] },
+        PARTS: "$$REMOVE",
+    };
+    [
+        doc! { "$set": { PARTS: { "$mergeObjects": [parts] } } },
+        doc! { "$project": flags },
+        doc! { "$set": masked },
+    ]
+}
+
+/// Each field that a projection reaches into, and the projection as seen from there.
+fn inner_projections(projection: &Projection) -> Vec<(&str, Projection)> {
+    // Digits could be read as a name or as a position, so such a projection's parents are left out whole.
+    if projection.paths().iter().flat_map(|field| field.split('.')).any(path::is_position) {
+        return Vec::new();
+    }
+    let mut below = BTreeMap::<&str, Vec<String>>::new();
+    for field in projection.paths() {
+        for (dot, _) in field.match_indices('.') {
+            below.entry(&field[..dot]).or_default().push(field[dot + 1..].to_owned());
+        }
+    }
+    below.into_iter().map(|(parent, paths)| (parent, Projection::new(projection.keeps(), paths))).collect()
+}
+
+/// Matches `field` with array positions between its segments.
+fn through_arrays(field: &str) -> String {
+    field.split('.').map(regex::escape).collect::<Vec<_>>().join(&format!(r"{INDEXES}\."))
 }
 
 /// Matches the dotted names in an update that a projection keeps whole, or that hold anything that it drops.
 fn names_pattern(projection: &Projection) -> String {
-    const INDEXES: &str = r"(\.\d+)*";
     let pattern = |field: &String| {
-        let segments = field.split('.').map(regex::escape);
         if projection.keeps() {
-            return format!(r"{}(\..*)?", segments.collect::<Vec<_>>().join(&format!(r"{INDEXES}\.")));
+            return format!(r"{}(\..*)?", through_arrays(field));
         }
-        segments.rev().fold(".*".to_owned(), |below, segment| format!(r"{segment}{INDEXES}(\.{below})?"))
+        let segments = field.rsplit('.').map(regex::escape);
+        segments.fold(".*".to_owned(), |below, segment| format!(r"{segment}{INDEXES}(\.{below})?"))
     };
-    format!("(?s)^({})$", projection.paths().iter().map(pattern).collect::<Vec<_>>().join("|"))
+    projection.paths().iter().map(pattern).collect::<Vec<_>>().join("|")
 }

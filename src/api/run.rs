@@ -17,8 +17,8 @@ use crate::error::{Error, Result, catching_panics};
 use crate::extend::Extensions;
 use crate::metadata::{Owner, Snapshot, Store};
 use crate::operation::{
-    Annotate, BoundPipeline, BoundStream, Count, Delivery, Find, Invoke, Manage, Operation, Profile,
-    QueryApp, Watch, Write,
+    Annotate, BoundPipeline, BoundStream, Count, Find, Invoke, Manage, Operation, Profile, QueryApp, Watch,
+    Write,
 };
 use crate::settings::Settings;
 use crate::state::{Digest, digest};
@@ -184,21 +184,7 @@ impl Api {
                 Managed::Read(data) => Outcome::Data(data),
                 Managed::Defined(defined) => Outcome::Defined(defined),
             }),
-            Plan::Watch(stream, Watch { audience, delivery, .. }) => match delivery {
-                Delivery::Poll { wait, max_events, cursor } => Box::pin(self.hub.poll(
-                    job,
-                    &stream,
-                    audience.as_deref(),
-                    cursor.as_deref(),
-                    wait,
-                    max_events,
-                ))
-                .await
-                .map(Outcome::Data),
-                Delivery::Push { after } => Box::pin(self.subscribe(call, stream, job.json, audience, after))
-                    .await
-                    .map(Outcome::Stream),
-            },
+            Plan::Watch(stream, watch) => Box::pin(self.watch(call, job, stream, watch)).await,
         }
     }
 }

@@ -1,29 +1,45 @@
 //! Opens subscriptions, and keeps each one to its caller's current credential and permissions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Api, Call, Plan, Route, Target};
+use tokio_util::sync::CancellationToken;
+
+use super::{Api, Call, Outcome, Plan, Route, Target};
 use crate::acl::Authorized;
 use crate::ejson::JsonMode;
+use crate::engine::{Data, Job};
 use crate::error::{Error, ErrorCode, Result};
-use crate::operation::BoundStream;
-use crate::streams::{Reason, Subscriber, Subscription};
+use crate::operation::{BoundStream, Delivery, Watch};
+use crate::streams::{LAST_EVENT_ID, Poll, Reason, Subscriber, Subscription, token_of_event_id};
+
+const RENEW_AGAIN: Duration = Duration::from_millis(250);
 
 /// Works out again what a call may follow.
 type Replan = fn(&Api, &Call) -> Result<Authorized<BoundStream>>;
 
 impl Api {
-    /// Follows a stored change stream.
-    pub(super) async fn subscribe(
+    /// Follows or polls a stored change stream.
+    pub(super) async fn watch(
         self: &Arc<Self>,
         call: &Call,
+        job: &Job<'_>,
         stream: Authorized<BoundStream>,
-        json: JsonMode,
-        audience: Option<String>,
-        after: Option<String>,
-    ) -> Result<Subscription> {
-        let subscriber = Subscriber { user: call.principal.name().to_owned(), json, audience, after };
-        self.supervise(call.clone(), stream, subscriber, Self::plan_stream).await
+        watch: Watch,
+    ) -> Result<Outcome> {
+        let Watch { audience, delivery, .. } = watch;
+        match delivery {
+            Delivery::Push { after } => {
+                let after = after.or_else(|| token_of_event_id(call.request.parameter(LAST_EVENT_ID)?));
+                let subscriber =
+                    Subscriber { user: call.principal.name().to_owned(), json: job.json, audience, after };
+                self.subscribe(call, stream, subscriber, Self::plan_stream).await.map(Outcome::Stream)
+            }
+            Delivery::Poll { wait, max_events, cursor } => self
+                .poll(call, job, &stream, Poll { audience, cursor, wait, max_events })
+                .await
+                .map(Outcome::Data),
+        }
     }
 
     /// Hears of every change to what `call`, a GET, may read: its rows, or its stream's events.
@@ -35,7 +51,7 @@ impl Api {
             after: None,
         };
         let stream = self.plan_changes(&call)?;
-        self.supervise(call, stream, subscriber, Self::plan_changes).await
+        self.subscribe(&call, stream, subscriber, Self::plan_changes).await
     }
 
     fn plan_stream(&self, call: &Call) -> Result<Authorized<BoundStream>> {
@@ -57,31 +73,81 @@ impl Api {
         }
     }
 
-    async fn supervise(
+    async fn subscribe(
         self: &Arc<Self>,
-        call: Call,
+        call: &Call,
         stream: Authorized<BoundStream>,
         subscriber: Subscriber,
         replan: Replan,
     ) -> Result<Subscription> {
-        let mut rechecks = self.store.rechecks();
+        let subscription = self.hub.subscribe(&stream, subscriber).await?;
+        let (lapse, closer) = (self.lapse(call, stream.operation().clone(), replan), subscription.closer());
+        self.tasks.spawn(async move {
+            tokio::select! {
+                () = closer.closed() => {}
+                reason = lapse => closer.close(reason),
+            }
+        });
+        Ok(subscription)
+    }
+
+    /// A poll that waits is an open connection like any other.
+    async fn poll(
+        self: &Arc<Self>,
+        call: &Call,
+        job: &Job<'_>,
+        stream: &Authorized<BoundStream>,
+        poll: Poll,
+    ) -> Result<Data> {
+        let stop = CancellationToken::new();
+        let mut polling = std::pin::pin!(self.hub.poll(job, stream, poll, &stop));
+        let reason = tokio::select! {
+            biased;
+            reason = self.lapse(call, stream.operation().clone(), Self::plan_stream) => reason,
+            polled = &mut polling => return polled,
+        };
+        // The driver's read must run to its end.
+        stop.cancel();
+        drop(polling.await);
+        let (_, message) = reason.describe();
+        Err(match reason {
+            Reason::SignedOut => Error::unauthenticated(message),
+            Reason::PermissionChanged => Error::forbidden(message),
+            Reason::DefinitionChanged => {
+                Error::new(ErrorCode::Conflict, message).with_hint("Poll again with the same cursor.")
+            }
+            _ => Error::unavailable(message),
+        })
+    }
+
+    /// Finishes when `call` would no longer be given `stream`.
+    fn lapse(
+        self: &Arc<Self>,
+        call: &Call,
+        stream: BoundStream,
+        replan: Replan,
+    ) -> impl Future<Output = Reason> + use<> {
+        let (api, mut rechecks) = (self.clone(), self.store.rechecks());
         // Something may have changed since the call was judged.
         rechecks.mark_changed();
-        let subscription = self.hub.subscribe(&stream, subscriber).await?;
-        let (api, closer) = (self.clone(), subscription.closer());
         // Only the request is kept, so that an old snapshot does not live as long as the connection.
-        let Call { mut principal, request, profile, .. } = call;
-        self.tasks.spawn(async move {
-            let reason = loop {
+        let Call { mut principal, request, profile, .. } = call.clone();
+        async move {
+            loop {
                 tokio::select! {
-                    () = closer.closed() => return,
-                    () = principal.expiry() => break Reason::SignedOut,
+                    () = principal.expiry() => return Reason::SignedOut,
                     _ = rechecks.changed() => {}
                 }
-                principal = match api.authenticator.renew(&principal).await {
+                principal = match Box::pin(api.authenticator.renew(&principal)).await {
                     Ok(renewed) => renewed,
-                    Err(error) if error.code() == ErrorCode::Forbidden => break Reason::SignedOut,
-                    Err(_) => break Reason::Unconfirmed,
+                    Err(error) if error.code() == ErrorCode::Forbidden => return Reason::SignedOut,
+                    // A MongoDB that is briefly away must not end the stream. The snapshot's age bounds this.
+                    Err(_) if api.store.health.check().is_ok() => {
+                        tokio::time::sleep(RENEW_AGAIN).await;
+                        rechecks.mark_changed();
+                        principal
+                    }
+                    Err(_) => return Reason::Unconfirmed,
                 };
                 let call = Call {
                     snapshot: api.store.latest(),
@@ -89,17 +155,13 @@ impl Api {
                     request: request.clone(),
                     profile: profile.clone(),
                 };
-                match replan(&api, &call) {
-                    Ok(current) if current.operation() == stream.operation() => {}
-                    Ok(current) if current.operation().revision == stream.operation().revision => {
-                        break Reason::PermissionChanged;
-                    }
-                    Err(error) if error.code() == ErrorCode::Forbidden => break Reason::PermissionChanged,
-                    _ => break Reason::DefinitionChanged,
+                match replan(&api, &call).as_ref().map(Authorized::operation) {
+                    Ok(current) if *current == stream => {}
+                    Ok(current) if current.revision == stream.revision => return Reason::PermissionChanged,
+                    Err(error) if error.code() == ErrorCode::Forbidden => return Reason::PermissionChanged,
+                    _ => return Reason::DefinitionChanged,
                 }
-            };
-            closer.close(reason);
-        });
-        Ok(subscription)
+            }
+        }
     }
 }

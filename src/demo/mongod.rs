@@ -22,7 +22,7 @@ const PORT_ATTEMPTS: usize = 3;
 const LOG_TAIL_LINES: usize = 12;
 
 /// With these a fresh data folder takes 2 MB instead of 200, and a signal stops mongod at once.
-const SMALL_FOOTPRINT: [&str; 5] = [
+pub(crate) const SMALL_FOOTPRINT: [&str; 5] = [
     "--wiredTigerCacheSizeGB=0.25",
     "--wiredTigerEngineConfigString=log=(file_max=10MB,prealloc=false)",
     "--setParameter=diagnosticDataCollectionEnabled=false",
@@ -172,7 +172,7 @@ impl Drop for Mongod {
 }
 
 /// The mongod on `PATH`, else the cached copy, which is installed first if need be.
-fn find_or_install() -> Result<PathBuf> {
+pub(crate) fn find_or_install() -> Result<PathBuf> {
     if let Ok(program) = which::which("mongod") {
         return Ok(program);
     }

@@ -34,6 +34,8 @@ pub(super) struct Caller {
     pub listener: Option<Arc<Listener>>,
     /// Set once `initialize` has been answered, so that the endpoint starts a session.
     pub initialized: AtomicBool,
+    /// Cancelled once `subscriptions/listen` has opened its subscriptions, or failed to.
+    pub listening: CancellationToken,
 }
 
 #[derive(Clone)]
@@ -57,8 +59,12 @@ pub(crate) async fn serve_stdio(
         tools.settings.limits.max_sessions,
         tools.settings.limits.max_sessions_per_user,
     );
-    let fixed =
-        Some(Arc::new(Caller { principal, listener: Some(Arc::default()), initialized: false.into() }));
+    let fixed = Some(Arc::new(Caller {
+        principal,
+        listener: Some(Arc::default()),
+        initialized: false.into(),
+        listening: CancellationToken::new(),
+    }));
     let handler = Handler { tools, fixed, sessions, shutdown: shutdown.clone() };
     match handler.serve_with_ct(rmcp::transport::stdio(), shutdown.child_token()).await {
         Ok(running) => running.waiting().await.map(drop).map_err(Into::into),
@@ -255,6 +261,7 @@ impl ServerHandler for Handler {
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let opening = self.caller(context.request_context())?.listening.clone().drop_guard();
         let (principal, accepted, sink) =
             (self.principal(context.request_context()).await?, context.accepted(), context.sink());
         let _claim = self.sessions.claim(principal.name())?;
@@ -265,6 +272,7 @@ impl ServerHandler for Handler {
                 .await
                 .map_err(|error| error.within(uri))?;
         }
+        drop(opening);
         loop {
             let notice = tokio::select! {
                 () = context.cancelled() => None,

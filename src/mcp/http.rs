@@ -103,10 +103,24 @@ impl Endpoint {
                     principal,
                     listener: session.map(|session| session.listener.clone()),
                     initialized: false.into(),
+                    listening: CancellationToken::new(),
                 });
                 request.extensions_mut().insert(caller.clone());
+                let is_listen = request
+                    .headers()
+                    .get("mcp-method")
+                    .is_some_and(|method| method == "subscriptions/listen");
                 let mut response =
                     Box::pin(self.service.handle(request.map(Body::from))).await.map(Body::new);
+                if is_listen
+                    && response
+                        .headers()
+                        .get(http::header::CONTENT_TYPE)
+                        .is_some_and(|kind| kind == "text/event-stream")
+                {
+                    // rmcp acknowledges first. Holding that back means that no change after it is missed.
+                    let _ = tokio::time::timeout(KEEP_ALIVE, caller.listening.cancelled()).await;
+                }
                 if caller.initialized.load(Ordering::Relaxed) {
                     response.headers_mut().insert(
                         SESSION_ID,

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Changes, Tools};
@@ -28,6 +29,9 @@ pub(super) enum Notice {
 pub(super) struct Listener {
     subscriptions: Mutex<HashMap<String, AbortOnDropHandle<()>>>,
     updated: Arc<Updated>,
+    /// The client's newest credential, which may outlive the one that it subscribed with. It is sent again
+    /// whenever what the client may read can have changed.
+    caller: watch::Sender<Option<Principal>>,
     /// The listing's fingerprint and outline.
     known: Mutex<Option<(u64, u64)>>,
 }
@@ -40,14 +44,21 @@ struct Updated {
 
 impl Listener {
     pub async fn subscribe(&self, tools: &Arc<Tools>, principal: Principal, uri: &str) -> Result<()> {
-        if self.subscriptions.lock().len() >= MAX_SUBSCRIPTIONS {
+        let is_full = |held: &HashMap<_, _>| held.len() >= MAX_SUBSCRIPTIONS && !held.contains_key(uri);
+        if is_full(&self.subscriptions.lock()) {
             return Err(Error::too_many(format!(
                 "A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
             )));
         }
         let changes = tools.subscribe(&tools.admit(principal.clone())?, uri).await?;
-        let following =
-            tokio::spawn(follow(tools.clone(), principal, uri.to_owned(), changes, self.updated.clone()));
+        self.caller.send_replace(Some(principal));
+        let following = tokio::spawn(follow(
+            tools.clone(),
+            self.caller.subscribe(),
+            uri.to_owned(),
+            changes,
+            self.updated.clone(),
+        ));
         self.subscriptions.lock().insert(uri.to_owned(), AbortOnDropHandle::new(following));
         Ok(())
     }
@@ -66,6 +77,7 @@ impl Listener {
         let (mut invalidations, mut rechecks) =
             (tools.registry.invalidations(), tools.authenticator.rechecks());
         let mut notices = self.compare(&tools, &principal);
+        self.caller.send_replace(Some(principal.clone()));
         async_stream::stream! {
             loop {
                 notices.extend(std::mem::take(&mut *self.updated.uris.lock()).into_iter().map(Notice::Updated));
@@ -73,7 +85,10 @@ impl Listener {
                     yield notice;
                 }
                 tokio::select! {
-                    () = self.updated.added.notified() => {}
+                    () = self.updated.added.notified() => {
+                        notices = Vec::new();
+                        continue;
+                    }
                     () = principal.expiry() => return,
                     _ = invalidations.changed() => {}
                     _ = rechecks.changed() => {}
@@ -81,6 +96,7 @@ impl Listener {
                 notices = match tools.authenticator.renew(&principal).await {
                     Ok(renewed) => {
                         principal = renewed;
+                        self.caller.send_replace(Some(principal.clone()));
                         self.compare(&tools, &principal)
                     }
                     Err(error) if error.code() == ErrorCode::Forbidden => return,
@@ -105,10 +121,11 @@ impl Listener {
     }
 }
 
-/// When permissions or the definition change, the provider ends the stream. This asks again, under the new ones.
+/// When permissions or the definition change, the provider ends the stream. This asks again, under the new ones,
+/// and after a refusal stays silent until it is allowed again.
 async fn follow(
     tools: Arc<Tools>,
-    principal: Principal,
+    mut caller: watch::Receiver<Option<Principal>>,
     uri: String,
     mut changes: Changes,
     updated: Arc<Updated>,
@@ -117,19 +134,23 @@ async fn follow(
         updated.uris.lock().insert(uri.clone());
         updated.added.notify_one();
     };
+    let mut quiet_until = Instant::now();
     loop {
-        let (mut quiet_until, mut waiting) = (tokio::time::Instant::now(), false);
+        let mut waiting = false;
         loop {
             tokio::select! {
                 biased;
                 () = tokio::time::sleep_until(quiet_until), if waiting => {
                     report();
-                    (quiet_until, waiting) = (tokio::time::Instant::now() + FOLD, false);
+                    (quiet_until, waiting) = (Instant::now() + FOLD, false);
                 }
                 change = changes.next() => if change.is_some() { waiting = true } else { break },
             }
         }
+        // A stream that fails as soon as it opens must not be opened in a tight loop.
+        tokio::time::sleep_until(quiet_until).await;
         changes = loop {
+            let Some(principal) = caller.borrow_and_update().clone() else { return };
             let again = async {
                 tools
                     .subscribe(&tools.registry.context(tools.authenticator.renew(&principal).await?), &uri)
@@ -140,11 +161,12 @@ async fn follow(
                 Err(error) if matches!(error.code(), ErrorCode::Unavailable | ErrorCode::LimitExceeded) => {
                     tokio::time::sleep(FOLD * 2).await
                 }
-                Err(_) => return,
+                Err(_) if caller.changed().await.is_err() => return,
+                Err(_) => {}
             }
         };
         // What the caller can read may have changed, and changes in between were not seen.
         report();
-        tokio::time::sleep(FOLD).await;
+        quiet_until = Instant::now() + FOLD;
     }
 }

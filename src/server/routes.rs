@@ -103,7 +103,7 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
         let call = node.api.call(principal, ApiRequest::from_network(parts, body)?)?;
         let request = call.request.clone();
         match node.api.run(call).await? {
-            Outcome::Stream(subscription) => Ok(streams::respond(&node, subscription, upgrade)),
+            Outcome::Stream(subscription) => streams::respond(&node, &request, subscription, upgrade),
             Outcome::Data(data) => reply::data(data, &request),
             Outcome::Written(written) => reply::written(written, &request, &node.settings),
             Outcome::App(status, json) => Ok(reply::graphql(status, json)),

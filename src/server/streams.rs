@@ -9,11 +9,13 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::SinkExt;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE};
 use serde_json::json;
 
 use super::Node;
-use crate::streams::{Reason, Subscription};
+use crate::api::ApiRequest;
+use crate::error::Error;
+use crate::streams::{Event, LAST_EVENT_ID, Reason, Subscription};
 
 /// Shorter than the idle limit of common proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -21,16 +23,24 @@ const CLOSE_HANDSHAKE: Duration = Duration::from_secs(1);
 
 pub(super) fn respond(
     node: &Node,
+    request: &ApiRequest,
     subscription: Subscription,
     upgrade: Option<WebSocketUpgrade>,
-) -> Response {
-    let Some(upgrade) = upgrade else { return event_stream(subscription) };
+) -> crate::error::Result<Response> {
+    let Some(upgrade) = upgrade else {
+        if !request.header(ACCEPT).is_some_and(|types| types.contains("text/event-stream")) {
+            return Err(Error::invalid("This is not a valid WebSocket handshake"));
+        }
+        return Ok(event_stream(subscription));
+    };
+    let text_of = if request.parameter(LAST_EVENT_ID).is_some() { Event::json_with_id } else { Event::json };
     let tasks = node.api.tasks.clone();
     // Clients send nothing but control frames, and the default buffers are 128 KiB for each connection.
     let upgrade =
         upgrade.read_buffer_size(256).write_buffer_size(8 * 1024).max_message_size(1024).max_frame_size(1024);
-    upgrade
-        .on_upgrade(move |socket| tasks.track_future(async move { drop(carry(socket, subscription).await) }))
+    Ok(upgrade.on_upgrade(move |socket| {
+        tasks.track_future(async move { drop(carry(socket, subscription, text_of).await) })
+    }))
 }
 
 fn event_stream(mut subscription: Subscription) -> Response {
@@ -57,12 +67,16 @@ fn event_stream(mut subscription: Subscription) -> Response {
         .into_response()
 }
 
-async fn carry(mut socket: WebSocket, mut subscription: Subscription) -> Result<(), axum::Error> {
+async fn carry(
+    mut socket: WebSocket,
+    mut subscription: Subscription,
+    text_of: fn(&Event) -> Bytes,
+) -> Result<(), axum::Error> {
     let reason = loop {
         tokio::select! {
             run = subscription.next() => match run {
                 Ok(run) => {
-                    for text in run.iter().filter_map(|event| event.json().try_into().ok()) {
+                    for text in run.iter().filter_map(|event| text_of(event).try_into().ok()) {
                         socket.feed(Message::Text(text)).await?;
                     }
                     socket.flush().await?;

@@ -1,60 +1,165 @@
-//! Opens a MongoDB change stream.
+//! A MongoDB change stream that can go on from any position that it has given.
 
 use std::time::Duration;
 
-use bson::{Document, RawDocumentBuf, doc};
+use bson::{Document, RawDocumentBuf, Timestamp, doc};
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use http::StatusCode;
 use mongodb::Client;
-use mongodb::action::Action;
 use mongodb::change_stream::ChangeStream;
-use mongodb::options::{FullDocumentBeforeChangeType, FullDocumentType};
+use mongodb::change_stream::event::ResumeToken;
+use mongodb::options::{ChangeStreamOptions, FullDocumentBeforeChangeType, FullDocumentType};
 
+use super::event::token_of;
 use crate::cluster::code_of;
 use crate::error::{Error, Result};
 use crate::operation::BoundStream;
 
 const HISTORY_LOST: i32 = 286;
-const TOKEN_NOT_FOUND: i32 = 280;
+const STREAM_FATAL: i32 = 280;
 
-pub(super) type Cursor = ChangeStream<RawDocumentBuf>;
+/// What one read gave.
+enum Step {
+    Event(RawDocumentBuf),
+    /// No event, up to this token.
+    Idle(Option<String>),
+    /// The collection is gone, as of this token.
+    End(Option<String>),
+}
 
-/// Starts after the event with the token `after`, or now. Each read waits at most `patience` for an event.
-pub(super) async fn open(
-    client: &Client,
-    stream: &BoundStream,
-    after: Option<&str>,
+/// Its reads are safe to cancel.
+pub(super) struct Cursor {
+    steps: BoxStream<'static, Result<Step>>,
+    position: Option<String>,
+    has_ended: bool,
+}
+
+impl Cursor {
+    /// Starts after the token `after`, or now. Each read waits at most `patience` for an event.
+    pub async fn open(
+        client: &Client,
+        stream: &BoundStream,
+        after: Option<&str>,
+        patience: Duration,
+    ) -> Result<Self> {
+        let source = Source { client: client.clone(), stream: stream.clone(), patience };
+        let mut changes = match (source.after(after).await, after) {
+            (Err(error), Some(after)) if misses_token(&error) => source.at_time_of(after).await?,
+            (opened, _) => opened.map_err(failure)?,
+        };
+        let position = after.map(str::to_owned).or_else(|| driver_position(&changes));
+        let mut reached = position.clone();
+        let steps = async_stream::try_stream! {
+            loop {
+                match (changes.next_if_any().await, &reached) {
+                    (Ok(Some(raw)), _) => {
+                        let token = Some(token_of(&raw)?.to_owned());
+                        if token > reached {
+                            reached = token;
+                            yield Step::Event(raw);
+                        }
+                    }
+                    (Ok(None), _) => {
+                        reached = driver_position(&changes).max(reached);
+                        if !changes.is_alive() {
+                            yield Step::End(reached);
+                            break;
+                        }
+                        yield Step::Idle(reached.clone());
+                    }
+                    (Err(error), Some(token)) if misses_token(&error) => changes = source.at_time_of(token).await?,
+                    (Err(error), _) => Err(failure(error))?,
+                }
+            }
+        };
+        Ok(Self { steps: steps.boxed(), position, has_ended: false })
+    }
+
+    /// An event, or `None` if one read finds none.
+    pub async fn next_if_any(&mut self) -> Result<Option<RawDocumentBuf>> {
+        match self.steps.next().await.transpose()? {
+            Some(Step::Event(raw)) => {
+                self.position = Some(token_of(&raw)?.to_owned());
+                return Ok(Some(raw));
+            }
+            Some(Step::Idle(position)) => self.position = position,
+            Some(Step::End(position)) => (self.position, self.has_ended) = (position, true),
+            None => self.has_ended = true,
+        }
+        Ok(None)
+    }
+
+    /// Waits for an event. `None` once the collection is gone.
+    pub async fn next(&mut self) -> Option<Result<RawDocumentBuf>> {
+        loop {
+            let next = self.next_if_any().await.transpose();
+            if next.is_some() || self.has_ended {
+                return next;
+            }
+        }
+    }
+
+    /// The token of the last event that it has passed, whether or not the pipeline let that through.
+    pub fn position(&self) -> Option<String> {
+        self.position.clone()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+}
+
+/// What it takes to open the stream again.
+struct Source {
+    client: Client,
+    stream: BoundStream,
     patience: Duration,
-) -> Result<Cursor> {
-    let after = after.map(|token| bson::deserialize_from_document(doc! { "_data": token })).transpose()?;
-    let collection = stream.ns.on::<Document>(client);
-    let watch = collection
-        .watch()
-        .pipeline(stream.stages.clone())
-        .full_document(if stream.images {
-            FullDocumentType::WhenAvailable
-        } else {
-            FullDocumentType::UpdateLookup
-        })
-        .optional(stream.images.then_some(FullDocumentBeforeChangeType::WhenAvailable), |watch, before| {
-            watch.full_document_before_change(before)
-        })
-        .max_await_time(patience)
-        .optional(after, |watch, after| watch.start_after(after));
-    Ok(watch.await.map_err(failure)?.with_type())
 }
 
-/// The token of the last event that `cursor` has passed, whether or not the pipeline let it through.
-pub(super) fn position(cursor: &Cursor) -> Option<String> {
-    bson::serialize_to_document(&cursor.resume_token()?).ok()?.get_str("_data").ok().map(str::to_owned)
+impl Source {
+    async fn after(&self, token: Option<&str>) -> mongodb::error::Result<ChangeStream<RawDocumentBuf>> {
+        let token: Option<ResumeToken> =
+            token.map(|token| bson::deserialize_from_document(doc! { "_data": token })).transpose()?;
+        self.watch(ChangeStreamOptions::builder().start_after(token).build()).await
+    }
+
+    /// Starts with all the events of the instant that `token` is from.
+    async fn at_time_of(&self, token: &str) -> Result<ChangeStream<RawDocumentBuf>> {
+        // A token is a type byte, the seconds and their counter, and then what tells such events apart.
+        let number = |digits| u32::from_str_radix(token.get(digits)?, 16).ok();
+        let (time, increment) =
+            number(2..10).zip(number(10..18)).ok_or_else(|| Error::invalid("This is not a resume token"))?;
+        let options =
+            ChangeStreamOptions::builder().start_at_operation_time(Some(Timestamp { time, increment }));
+        self.watch(options.build()).await.map_err(failure)
+    }
+
+    async fn watch(
+        &self,
+        mut options: ChangeStreamOptions,
+    ) -> mongodb::error::Result<ChangeStream<RawDocumentBuf>> {
+        let BoundStream { ns, stages, images, .. } = &self.stream;
+        options.full_document =
+            Some(if *images { FullDocumentType::WhenAvailable } else { FullDocumentType::UpdateLookup });
+        options.full_document_before_change = images.then_some(FullDocumentBeforeChangeType::WhenAvailable);
+        options.max_await_time = Some(self.patience);
+        let collection = ns.on::<Document>(&self.client);
+        Ok(collection.watch().with_options(options).pipeline(stages.clone()).await?.with_type())
+    }
 }
 
-pub(super) fn failure(error: mongodb::error::Error) -> Error {
-    let is_lost = match code_of(&error) {
-        Some(HISTORY_LOST) => true,
-        Some(TOKEN_NOT_FOUND) => error.to_string().contains("resume token was not found"),
-        _ => false,
-    };
-    if !is_lost {
+fn driver_position(changes: &ChangeStream<RawDocumentBuf>) -> Option<String> {
+    bson::serialize_to_document(&changes.resume_token()?).ok()?.get_str("_data").ok().map(str::to_owned)
+}
+
+/// MongoDB resumes only after an event that still passes the pipeline. One whose row is looked up may not.
+fn misses_token(error: &mongodb::error::Error) -> bool {
+    code_of(error) == Some(STREAM_FATAL) && error.to_string().contains("resume token was not found")
+}
+
+fn failure(error: mongodb::error::Error) -> Error {
+    if code_of(&error) != Some(HISTORY_LOST) {
         return error.into();
     }
     Error::invalid("This cursor is older than MongoDB's oplog, so the events after it are gone")

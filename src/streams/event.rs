@@ -9,6 +9,8 @@ use crate::document::{elements, path};
 use crate::ejson::{self, JsonMode, write_document};
 use crate::error::Result;
 
+/// The query parameter that stands in for `Last-Event-ID`, which a browser's WebSocket cannot send.
+pub(crate) const LAST_EVENT_ID: &str = "last_event_id";
 /// What MongoDB sends when the collection itself goes. The stream then ends with a reason.
 const ENDINGS: [&str; 4] = ["drop", "rename", "dropDatabase", "invalidate"];
 
@@ -58,6 +60,13 @@ impl Event {
 
     pub fn json(&self) -> Bytes {
         self.frame.slice(self.json.clone())
+    }
+
+    /// The JSON with its event id as `_id`, for a transport that has no other place for one.
+    pub fn json_with_id(&self) -> Bytes {
+        let fields = &self.frame[self.json.start + 1..self.json.end];
+        let separator = if fields == b"}" { "" } else { "," };
+        [format!(r#"{{"_id":{}{separator}"#, event_id(&self.token)).as_bytes(), fields].concat().into()
     }
 
     pub(super) fn is_for(&self, audience: Option<&str>) -> bool {

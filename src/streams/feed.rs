@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use http::StatusCode;
 use mongodb::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::cursor::{self, Cursor};
+use super::cursor::Cursor;
 use super::inbox::Inbox;
 use super::{Event, Reason};
 use crate::ejson::JsonMode;
@@ -29,7 +29,7 @@ pub(super) struct Feed {
     pub json: JsonMode,
     pub inboxes: Mutex<HashMap<u64, Arc<Inbox>>>,
     /// Where the cursor is, or why it would not open. `None` until one is known.
-    position: watch::Sender<Option<Result<Option<String>>>>,
+    position: watch::Sender<Option<Result<String>>>,
     pub stop: CancellationToken,
 }
 
@@ -39,19 +39,29 @@ impl Feed {
     }
 
     /// Waits for the cursor to open. Every event after the token that this gives reaches the inboxes.
-    pub async fn opened(&self) -> Result<Option<String>> {
-        let position =
-            self.position.subscribe().wait_for(Option::is_some).await.map_err(Error::internal)?.clone();
-        position.unwrap_or(Ok(None))
+    pub async fn opened(&self) -> Result<String> {
+        let mut position = self.position.subscribe();
+        let known = tokio::select! {
+            biased;
+            known = position.wait_for(Option::is_some) => known.map_err(Error::internal)?.clone(),
+            () = self.stop.cancelled() => None,
+        };
+        known.unwrap_or_else(|| {
+            Err(Error::unavailable("The stream ended as it opened").with_hint("Try again."))
+        })
     }
 
     /// Reads until it is stopped, or cannot go on.
     pub async fn run(&self, client: &Client) -> Reason {
-        let mut opened = cursor::open(client, &self.stream, None, IDLE_READ).await;
-        let mut after = opened.as_ref().ok().and_then(cursor::position);
-        self.position.send_replace(Some(opened.as_ref().map(|_| after.clone()).map_err(Error::clone)));
-        if opened.is_err() {
-            return Reason::Failed;
+        let mut opened = Cursor::open(client, &self.stream, None, IDLE_READ).await;
+        let mut after = opened.as_ref().ok().and_then(Cursor::position);
+        match &opened {
+            Err(error) => {
+                self.position.send_replace(Some(Err(error.clone())));
+                return Reason::Failed;
+            }
+            // A cursor that opens with events in hand has no token until they are read.
+            Ok(_) => drop(self.position.send_replace(after.clone().map(Ok))),
         }
         loop {
             let error = match opened {
@@ -73,7 +83,7 @@ impl Feed {
             if self.stop.run_until_cancelled(tokio::time::sleep(REOPEN)).await.is_none() {
                 return Reason::ShuttingDown;
             }
-            opened = cursor::open(client, &self.stream, after.as_deref(), IDLE_READ).await;
+            opened = Cursor::open(client, &self.stream, after.as_deref(), IDLE_READ).await;
         }
     }
 
@@ -95,13 +105,13 @@ impl Feed {
             if let Some(last) = run.last() {
                 self.inboxes.lock().values().for_each(|inbox| inbox.deliver(&run));
                 *after = Some(last.token.clone());
-                self.position.send_replace(Some(Ok(after.clone())));
+                self.position.send_replace(Some(Ok(last.token.clone())));
             }
             next = match pending {
                 Some(Some(Err(error))) => {
                     // An idle stream moves on too, and its last event may have left the oplog.
-                    *after = cursor::position(cursor).max(after.take());
-                    return Err(cursor::failure(error));
+                    *after = cursor.position();
+                    return Err(error);
                 }
                 Some(_) => return Ok(()),
                 None => {

@@ -115,6 +115,13 @@ impl Inbox {
         self.queue.lock().ended.filter(|_| self.closed.is_cancelled())
     }
 
+    /// Waits until [`Inbox::take`] may have something to say.
+    pub(super) async fn filled(&self) {
+        if self.queue.lock().events.is_empty() {
+            self.filled.notified().await;
+        }
+    }
+
     /// Waits for events, and takes about `max_bytes` of them.
     pub(super) async fn take(&self, max_bytes: usize) -> Result<Vec<Arc<Event>>, Reason> {
         loop {

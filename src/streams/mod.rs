@@ -8,7 +8,8 @@ mod inbox;
 mod poll;
 mod subscription;
 
-pub(crate) use event::{Event, token_of_event_id};
+pub(crate) use event::{Event, LAST_EVENT_ID, token_of_event_id};
 pub(crate) use hub::{Hub, Subscriber};
 pub(crate) use inbox::Reason;
+pub(crate) use poll::Poll;
 pub(crate) use subscription::Subscription;

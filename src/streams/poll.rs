@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
+use super::cursor::Cursor;
 use super::event::{shape, token_of};
-use super::{Event, Hub, cursor};
+use super::{Event, Hub};
 use crate::acl::Authorized;
 use crate::engine::{Data, Job, Rows};
 use crate::error::{Error, Result};
@@ -20,17 +22,31 @@ struct Position {
     token: String,
 }
 
+const TOO_LARGE: &str =
+    "The first event is too large, so its document is left out. Read that with `get` and `keys`.";
+const DROPPED: &str =
+    "The collection was dropped or renamed. The next poll follows whatever has its name since.";
+
+/// What one poll asks for.
+pub(crate) struct Poll {
+    pub audience: Option<String>,
+    /// Without one, the poll starts now.
+    pub cursor: Option<String>,
+    /// How long to wait for the first event.
+    pub wait: Duration,
+    pub max_events: usize,
+}
+
 impl Hub {
-    /// The events after `cursor`, or from now on. It waits up to `wait` for the first.
+    /// The events after the poll's cursor. `stop` ends the wait early.
     pub async fn poll(
         &self,
         job: &Job<'_>,
         stream: &Authorized<BoundStream>,
-        audience: Option<&str>,
-        cursor: Option<&str>,
-        wait: Duration,
-        max_events: usize,
+        poll: Poll,
+        stop: &CancellationToken,
     ) -> Result<Data> {
+        let Poll { audience, cursor, wait, max_events } = poll;
         self.require_change_streams()?;
         let (stream, binding, until) = (stream.operation(), job.binding("poll"), Instant::now() + wait);
         let open = |cursor| {
@@ -39,9 +55,9 @@ impl Hub {
                 .map(|position| position.token)
                 .ok_or_else(Job::foreign_cursor)
         };
-        let mut token = cursor.filter(|cursor| !cursor.is_empty()).map(open).transpose()?;
+        let mut token = cursor.as_deref().filter(|cursor| !cursor.is_empty()).map(open).transpose()?;
         let _claim = self.cursors.claim(job.principal.name())?;
-        let mut events = cursor::open(
+        let mut events = Cursor::open(
             &self.client,
             stream,
             token.as_deref(),
@@ -50,16 +66,24 @@ impl Hub {
         .await?;
 
         let (mut rows, mut hints) = (Rows::new(job, &self.settings.limits), Vec::new());
-        while rows.count() < max_events && events.is_alive() {
-            let Some(raw) = events.next_if_any().await.map_err(cursor::failure)? else {
-                token = cursor::position(&events).max(token);
-                if rows.count() > 0 || Instant::now() >= until || self.shutdown.is_cancelled() {
+        while rows.count() < max_events {
+            let Some(raw) = events.next_if_any().await? else {
+                token = events.position();
+                if events.has_ended() {
+                    hints.push(DROPPED.to_owned());
+                    break;
+                }
+                if rows.count() > 0
+                    || Instant::now() >= until
+                    || self.shutdown.is_cancelled()
+                    || stop.is_cancelled()
+                {
                     break;
                 }
                 continue;
             };
             if let Some(event) = Event::new(&raw, job.json, stream.audience_field.as_deref())?
-                .filter(|event| event.is_for(audience))
+                .filter(|event| event.is_for(audience.as_deref()))
                 && !rows.push_with(|json, _| {
                     std::str::from_utf8(&event.json())
                         .map(|text| json.push_str(text))
@@ -71,15 +95,15 @@ impl Hub {
                 }
                 // Failing instead would leave the caller stuck before this event for ever.
                 rows.push(&shape(&raw, &["documentKey", "operationType"])?)?;
-                hints.push("The first event is too large, so its document is left out. Read that with `get` and `keys`.".to_owned());
+                hints.push(TOO_LARGE.to_owned());
             }
             token = Some(token_of(&raw)?.to_owned());
-            if job.time_left().is_err() {
+            if job.time_left().is_err() || stop.is_cancelled() {
                 break;
             }
         }
         let token = token
-            .or_else(|| cursor::position(&events))
+            .or_else(|| events.position())
             .ok_or_else(|| Error::internal("MongoDB gave no resume token"))?;
         Ok(Data {
             next_cursor: Some(self.sealer.seal(&binding, &Position { token })?),

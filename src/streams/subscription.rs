@@ -7,16 +7,18 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use http::StatusCode;
 
+use super::cursor::Cursor;
 use super::feed::Feed;
 use super::hub::{FeedKey, Hub, retire};
 use super::inbox::Inbox;
-use super::{Event, Reason, cursor};
+use super::{Event, Reason};
 use crate::error::{Error, ErrorCode, Result};
 use crate::quota::Claim;
 
 /// What one write to a connection carries.
 const RUN_BYTES: usize = 8 * 1024;
 const BACKLOG_BYTES: usize = 512 * 1024;
+const BACKLOG_PAUSE: Duration = Duration::from_millis(250);
 const BACKLOG_READ: Duration = Duration::from_millis(20);
 
 /// A place in a feed. Dropping the last one stops the feed's cursor.
@@ -52,11 +54,11 @@ impl Subscription {
     pub(super) async fn start(
         membership: Membership,
         after: Option<String>,
-        joined_at: Option<String>,
+        joined_at: String,
     ) -> Result<Self> {
         let inbox = membership.inbox.clone();
         let mut backlog = match after {
-            Some(after) => Some(read_backlog(&membership, after).await?),
+            Some(after) => Some(read_backlog(&membership, after).await.map_err(unresumable)?),
             None => None,
         };
         let runs = async_stream::try_stream! {
@@ -67,7 +69,11 @@ impl Subscription {
                     membership.inbox.reason().map_or(Ok(()), Err)?;
                     yield run.to_vec();
                 }
-                if joined_at.as_ref().is_some_and(|joined_at| seen < *joined_at) {
+                if seen < joined_at {
+                    if events.is_empty() {
+                        // An idle oplog stays just short of where a new feed starts.
+                        let _ = tokio::time::timeout(BACKLOG_PAUSE, membership.inbox.filled()).await;
+                    }
                     backlog = Some(retry_backlog(&membership, &seen).await?);
                 }
             }
@@ -93,16 +99,25 @@ impl Subscription {
     }
 }
 
+/// MongoDB has many codes for a token that it cannot read.
+fn unresumable(error: Error) -> Error {
+    if error.status == StatusCode::GONE || matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Timeout)
+    {
+        return error;
+    }
+    Error::invalid("MongoDB cannot resume this stream from that event id")
+        .with_hint("Send an id that this stream gave, or none.")
+}
+
 /// Some events after the token `after`, and the token that they reach.
 async fn read_backlog(membership: &Membership, after: String) -> Result<(Vec<Arc<Event>>, String)> {
     let (hub, feed, inbox) = (membership.hub.clone(), membership.feed.clone(), membership.inbox.clone());
     let reading = tokio::spawn(async move {
         let _turn = hub.catching_up.acquire().await.map_err(Error::internal)?;
-        let mut cursor = cursor::open(&hub.client, &feed.stream, Some(&after), BACKLOG_READ).await?;
+        let mut cursor = Cursor::open(&hub.client, &feed.stream, Some(&after), BACKLOG_READ).await?;
         let (mut events, mut bytes) = (Vec::new(), 0);
         while bytes < BACKLOG_BYTES
-            && cursor.is_alive()
-            && let Some(raw) = cursor.next_if_any().await.map_err(cursor::failure)?
+            && let Some(raw) = cursor.next_if_any().await?
         {
             bytes += raw.as_bytes().len();
             events.extend(
@@ -111,7 +126,7 @@ async fn read_backlog(membership: &Membership, after: String) -> Result<(Vec<Arc
                     .map(Arc::new),
             );
         }
-        Ok((events, cursor::position(&cursor).unwrap_or(after)))
+        Ok((events, cursor.position().unwrap_or(after)))
     });
     reading.await.map_err(Error::internal)?
 }
@@ -126,9 +141,7 @@ async fn retry_backlog(membership: &Membership, after: &str) -> Result<(Vec<Arc<
             .map_or(Ok(()), Err)?;
         match read_backlog(membership, after.to_owned()).await {
             Ok(backlog) => return Ok(backlog),
-            Err(error) if error.code() == ErrorCode::Unavailable => {
-                tokio::time::sleep(Duration::from_millis(250)).await
-            }
+            Err(error) if error.code() == ErrorCode::Unavailable => tokio::time::sleep(BACKLOG_PAUSE).await,
             Err(error) if error.status == StatusCode::GONE => return Err(Reason::HistoryLost),
             Err(_) => return Err(Reason::Failed),
         }
