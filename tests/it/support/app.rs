@@ -137,6 +137,11 @@ impl TestAppBuilder {
 
     pub async fn start(self) -> TestApp {
         let mongo = Cluster::start(self.standalone, self.mongo_roles.is_some()).await;
+        self.start_on(mongo).await
+    }
+
+    /// Like `start`, on a cluster that the test has made.
+    pub async fn start_on(self, mongo: Cluster) -> TestApp {
         for user in self.users {
             mongo.insert_user(user).await;
         }

@@ -147,6 +147,11 @@ impl Request {
         tokio::time::timeout(PATIENCE, self.0.send()).await.expect("an answer in time").expect("an answer")
     }
 
+    /// Like `open`, but `None` if the connection fails.
+    pub async fn try_open(self) -> Option<reqwest::Response> {
+        tokio::time::timeout(PATIENCE, self.0.send()).await.expect("an answer in time").ok()
+    }
+
     /// Sends the request, which must answer 200 with server-sent events.
     pub async fn events(self) -> EventStream {
         let response = self.open().await;

@@ -26,7 +26,8 @@ pub struct Cluster {
     pub client: Client,
     /// The connection string of `client`.
     pub uri: String,
-    mongod: Mongod,
+    /// `None` where the test runs the processes itself.
+    mongod: Option<Mongod>,
     _key_file: Option<NamedTempFile>,
 }
 
@@ -42,7 +43,7 @@ impl Cluster {
         let mongod = Mongod::start(Options { standalone, arguments }).await.expect("a running mongod");
         let uri = mongod.uri();
         let client = Client::with_uri_str(&uri).await.unwrap();
-        let mut cluster = Self { client, uri, mongod, _key_file: key_file };
+        let mut cluster = Self { client, uri, mongod: Some(mongod), _key_file: key_file };
         if access_control {
             cluster.uri = cluster.create_mongo_user("root", &[("root", "admin")]).await;
             cluster.client = Client::with_uri_str(&cluster.uri).await.unwrap();
@@ -50,11 +51,24 @@ impl Cluster {
         cluster
     }
 
+    /// A cluster that is already running, such as a `Topology`.
+    pub async fn connect(uri: &str) -> Self {
+        Self {
+            client: Client::with_uri_str(uri).await.unwrap(),
+            uri: uri.to_owned(),
+            mongod: None,
+            _key_file: None,
+        }
+    }
+
     /// Creates a MongoDB user with these `(role, database)` pairs, and gives its connection string.
     pub async fn create_mongo_user(&self, name: &str, roles: &[(&str, &str)]) -> String {
         let roles: Vec<_> = roles.iter().map(|(role, db)| doc! { "role": *role, "db": *db }).collect();
         self.admin_command(doc! { "createUser": name, "pwd": MONGO_PASSWORD, "roles": roles }).await;
-        format!("mongodb://{name}:{MONGO_PASSWORD}@{}/?directConnection=true", self.mongod.address())
+        format!(
+            "mongodb://{name}:{MONGO_PASSWORD}@{}/?directConnection=true",
+            self.mongod.as_ref().unwrap().address()
+        )
     }
 
     /// Runs a command, such as `configureFailPoint`, on the `admin` database.
@@ -115,13 +129,13 @@ impl Cluster {
     /// Kills mongod and keeps its data.
     pub async fn stop(&mut self) {
         self.admin_command(doc! { "fsync": 1 }).await;
-        self.mongod.stop();
+        self.mongod.as_mut().unwrap().stop();
     }
 
     /// Starts mongod again on the same port and data.
     pub async fn restart(&mut self) {
-        self.mongod.launch().await.unwrap();
-        self.mongod.wait_until_writable().await.unwrap();
+        self.mongod.as_mut().unwrap().launch().await.unwrap();
+        self.mongod.as_mut().unwrap().wait_until_writable().await.unwrap();
         let admin = self.client.database("admin");
         eventually("the driver reconnects", async || admin.run_command(doc! { "ping": 1 }).await.is_ok())
             .await;

@@ -25,6 +25,8 @@ mod javascript;
 pub mod mongod;
 mod node;
 mod script;
+mod subscriber;
+mod topology;
 
 use std::time::{Duration, Instant};
 
@@ -35,6 +37,8 @@ pub use cluster::{Cluster, document};
 pub use events::{Event, EventStream};
 pub use javascript::run_node_test;
 pub use node::{CommandOutput, Node, docent};
+pub use subscriber::{Subscriber, open_socket};
+pub use topology::Topology;
 
 /// The password of every seeded user.
 pub const PASSWORD: &str = "correct horse battery";

@@ -1,0 +1,37 @@
+//! Many nodes, larger clusters, and things that die or misbehave.
+
+mod clients;
+mod crashes;
+mod round_robin;
+mod sharded;
+
+use serde_json::{Value, json};
+
+use crate::support::{Agent, TestApp, TestAppBuilder, ToolError};
+
+const ITEMS: &str = "shop.items";
+const RESOURCE: &str = "/shop/items";
+const STREAM: &str = "/shop/items/_streams/all";
+const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+
+fn exposed(description: &str) -> Value {
+    json!({"enabled": true, "description": description})
+}
+
+/// `shop.items` and a stream of all its changes.
+fn shop() -> TestAppBuilder {
+    let streams = json!([{"uri": "all", "stages": [], "mcp": exposed("Every change.")}]);
+    TestApp::builder()
+        .database("shop", json!({}))
+        .collection(ITEMS, json!({"mcp": exposed("Items."), "streams": streams}))
+}
+
+/// `call_api` on `shop.items`, with one further input such as `confirm`.
+async fn call_with(
+    agent: &Agent,
+    action: &str,
+    args: &Value,
+    (name, value): (&str, &Value),
+) -> Result<Value, ToolError> {
+    agent.tool("call_api", json!({"resource": RESOURCE, "action": action, "args": args, name: value})).await
+}

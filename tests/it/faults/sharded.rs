@@ -1,0 +1,85 @@
+//! A sharded cluster, through mongos.
+
+use bson::doc;
+use serde_json::{Value, json};
+
+use super::{ITEMS, RESOURCE, STREAM, TOOLS_CHANGED, call_with, exposed, shop};
+use crate::support::{Cluster, Subscriber, Topology};
+
+#[tokio::test]
+async fn discovery_writes_confirmation_streams_and_invalidation_work_across_shards() {
+    let topology = Topology::sharded().await;
+    let mongo = Cluster::connect(&topology.uri).await;
+    let [first, second] = Topology::SHARDS;
+    for command in [
+        doc! { "enableSharding": "shop", "primaryShard": first },
+        doc! { "shardCollection": ITEMS, "key": { "zone": 1 } },
+        doc! { "moveRange": ITEMS, "min": { "zone": 5 }, "max": { "zone": bson::Bson::MaxKey }, "toShard": second },
+    ] {
+        mongo.admin_command(command).await;
+    }
+    let hides_zone = json!({"projectResponse": {"zone": 0}});
+    let app = shop()
+        .user("analyst", &["analyst"])
+        .permission(
+            json!({"_id": "read", "roles": ["analyst"], "predicate": "method(GET)", "mongo": hides_zone}),
+        )
+        .start_on(mongo)
+        .await;
+
+    let agent = app.admin().agent().await;
+    assert_eq!(agent.paths().await, [RESOURCE, STREAM]);
+    let mut notifications = agent.notifications().await;
+    let mut subscribers = Subscriber::both(&app, &app.user("analyst").token().await, STREAM).await;
+    let polled = agent.read(STREAM, "poll", json!({})).await.unwrap();
+
+    let spoilt = json!({"body": [{"_id": "x", "zone": 1}, {"_id": "y", "zone": 9}, {"_id": "y", "zone": 9}]});
+    assert_eq!(agent.call(RESOURCE, "create", spoilt).await.unwrap_err().code, "conflict");
+    assert_eq!(
+        app.mongo.find(ITEMS, json!({})).await,
+        [Value::Null; 0],
+        "a batch fails on both shards or neither"
+    );
+    let batch = json!({"body": [{"_id": "a", "zone": 1, "n": 0}, {"_id": "b", "zone": 9, "n": 0}]});
+    assert_eq!(agent.call(RESOURCE, "create", batch).await.unwrap()["body"]["inserted"], 2);
+    assert_eq!(agent.context(RESOURCE).await.unwrap()["kind"], "collection");
+    let updated = agent.call(RESOURCE, "update", json!({"id": "b", "body": {"n": 1}})).await.unwrap();
+    assert_eq!(updated["body"]["modified"], 1);
+
+    let args = json!({"filter": {"n": {"$gte": 0}}, "body": {"n": 2}});
+    let preview = agent.call(RESOURCE, "update_many", args.clone()).await.unwrap();
+    assert_eq!(preview["body"]["matched"], 2);
+    assert_eq!(app.mongo.find(ITEMS, json!({"n": 2})).await.len(), 0);
+    let confirmed = call_with(&agent, "update_many", &args, ("confirm", &preview["confirm"])).await.unwrap();
+    assert_eq!(confirmed["body"]["modified"], 2);
+    assert_eq!(agent.read(RESOURCE, "size", json!({"filter": {"n": 2}})).await.unwrap()["body"]["_size"], 2);
+    assert_eq!(agent.call(RESOURCE, "delete", json!({"id": "a"})).await.unwrap()["body"]["deleted"], 1);
+
+    let expected = ["insert", "insert", "update", "update", "update", "delete"];
+    for subscriber in &mut subscribers {
+        for operation in expected {
+            let event = subscriber.event().await;
+            assert_eq!(event["operationType"], operation);
+            assert!(!event.to_string().contains("zone"), "a hidden shard key stays out of {event}");
+        }
+    }
+    let (mut cursor, mut operations) = (polled["next_cursor"].clone(), Vec::new());
+    while operations.len() < expected.len() {
+        let input = json!({"resource": STREAM, "action": "poll", "args": {"wait_seconds": 25, "max_events": 2}, "cursor": cursor});
+        let mut result = agent.tool("read_api", input).await.unwrap();
+        assert_ne!(result["body"], json!([]));
+        operations
+            .extend(result["body"].as_array().unwrap().iter().map(|event| event["operationType"].clone()));
+        cursor = result["next_cursor"].take();
+    }
+    assert_eq!(operations, expected);
+
+    notifications.drain().await;
+    app.mongo.set_metadata("shop.orders", json!({"mcp": exposed("Orders.")})).await;
+    notifications.expect(TOOLS_CHANGED).await;
+    assert_eq!(agent.paths().await, [RESOURCE, STREAM, "/shop/orders"]);
+    app.mongo.collection("restheart.acl").delete_one(doc! { "_id": "read" }).await.unwrap();
+    for subscriber in &mut subscribers {
+        assert_eq!(subscriber.reason().await, "permission_changed");
+    }
+}
