@@ -13,6 +13,9 @@ use super::syntax::MAX_NESTING;
 use crate::error::{Error, Result};
 use crate::pipeline::check_is_data;
 
+/// The most values in one field's arguments or one variable. Defaults that hold defaults can double at each level.
+const MAX_VALUES: usize = 100_000;
+
 /// The arguments of a field as a query writes them.
 pub(super) type Written = [(Positioned<Name>, Positioned<Literal>)];
 
@@ -25,12 +28,12 @@ pub(super) fn arguments(
 ) -> Result<Document> {
     let given =
         written.iter().filter_map(|(name, value)| Some((name.node.clone(), fill(&value.node, variables)?)));
-    members(model, declared, &given.collect(), 0)
+    members(model, declared, &given.collect(), 0, &mut 0)
 }
 
 /// `value` as the BSON that it stands for in a place of type `ty`.
 pub(super) fn coerce(model: &Model, ty: &Type, value: &Value) -> Result<Bson> {
-    coerce_at(model, ty, value, 0)
+    coerce_at(model, ty, value, 0, &mut 0)
 }
 
 fn fill(literal: &Literal, variables: &Variables) -> Option<Value> {
@@ -48,7 +51,11 @@ fn fill(literal: &Literal, variables: &Variables) -> Option<Value> {
     }
 }
 
-fn coerce_at(model: &Model, ty: &Type, value: &Value, depth: usize) -> Result<Bson> {
+fn coerce_at(model: &Model, ty: &Type, value: &Value, depth: usize, values: &mut usize) -> Result<Bson> {
+    *values += 1;
+    if *values > MAX_VALUES {
+        return Err(Error::limit(format!("more than {MAX_VALUES} values, with defaults filled in")));
+    }
     // The default of an input type's field may hold that type again.
     if depth > MAX_NESTING {
         return Err(Error::limit(format!("nested deeper than {MAX_NESTING} levels")));
@@ -57,11 +64,11 @@ fn coerce_at(model: &Model, ty: &Type, value: &Value, depth: usize) -> Result<Bs
     let name = match (&ty.base, value) {
         (_, Value::Null) => return if ty.nullable { Ok(Bson::Null) } else { Err(mismatch()) },
         (BaseType::List(item), Value::List(items)) => {
-            let items = items.iter().map(|value| coerce_at(model, item, value, depth + 1));
+            let items = items.iter().map(|value| coerce_at(model, item, value, depth + 1, values));
             return items.collect::<Result<_>>().map(Bson::Array);
         }
         (BaseType::List(item), lone) => {
-            return Ok(Bson::Array(vec![coerce_at(model, item, lone, depth + 1)?]));
+            return Ok(Bson::Array(vec![coerce_at(model, item, lone, depth + 1, values)?]));
         }
         (BaseType::Named(name), _) => name.as_str(),
     };
@@ -79,17 +86,17 @@ fn coerce_at(model: &Model, ty: &Type, value: &Value, depth: usize) -> Result<Bs
             }
             Ok(given)
         }
-        (Some(Kind::Enum(values)), _) => {
+        (Some(Kind::Enum(names)), _) => {
             let given = match value {
                 Value::Enum(given) => given.as_str(),
                 Value::String(given) => given.as_str(),
                 _ => "",
             };
             let stored = model.stored_enum_value(name, given).cloned();
-            stored.ok_or_else(|| mismatch().suggesting(given, values.iter().map(|value| value.name.as_str())))
+            stored.ok_or_else(|| mismatch().suggesting(given, names.iter().map(|value| value.name.as_str())))
         }
         (Some(Kind::Input(fields)), Value::Object(given)) => {
-            members(model, fields, given, depth + 1).map(Bson::from)
+            members(model, fields, given, depth + 1, values).map(Bson::from)
         }
         _ => Err(mismatch()),
     }
@@ -100,6 +107,7 @@ fn members(
     declared: &[Argument],
     given: &IndexMap<Name, Value>,
     depth: usize,
+    values: &mut usize,
 ) -> Result<Document> {
     if let Some(unknown) =
         given.keys().find(|name| !declared.iter().any(|member| member.name == name.as_str()))
@@ -111,7 +119,7 @@ fn members(
     for member in declared {
         match given.get(member.name.as_str()).or(member.default.as_ref()) {
             Some(value) => {
-                let value = coerce_at(model, &member.ty, value, depth);
+                let value = coerce_at(model, &member.ty, value, depth, values);
                 document.insert(
                     &member.name,
                     value.map_err(|error| error.within(format_args!("`{}`", member.name)))?,

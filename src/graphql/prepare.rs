@@ -21,6 +21,8 @@ use super::sdl::{self, Argument, Kind};
 use super::{Limits, bounds, input, syntax};
 
 const MAX_QUERY_BYTES: usize = 256 << 10;
+/// About what one value of an argument costs in memory, besides its own bytes.
+const VALUE_OVERHEAD: usize = 64;
 
 /// A valid query, with its fragments spread.
 #[derive(Debug)]
@@ -44,8 +46,14 @@ pub(super) fn prepare(
     let variables = variables(model, &operation.node, &request.variables)?;
     validate(schema, &document)?;
 
-    let mut walk =
-        Walk { model, document: &document, operation: &operation.node, variables: &variables, selections: 0 };
+    let mut walk = Walk {
+        model,
+        document: &document,
+        operation: &operation.node,
+        variables: &variables,
+        selections: 0,
+        bytes_left: limits.max_bytes,
+    };
     let selection_set = walk.selection_set(&operation.node.selection_set, &model.sdl.query)?;
     let mut keys = Vec::new();
     collect_keys(&selection_set.node, &mut keys);
@@ -162,6 +170,8 @@ struct Walk<'a> {
     operation: &'a OperationDefinition,
     variables: &'a Variables,
     selections: usize,
+    /// For arguments, which are copied each time that a fragment is spread or a variable is used.
+    bytes_left: usize,
 }
 
 impl Walk<'_> {
@@ -178,6 +188,14 @@ impl Walk<'_> {
             }
             let directives = selection.node.directives();
             self.check_conditions(directives)?;
+            for (_, value) in directives.iter().flat_map(|directive| &directive.node.arguments) {
+                self.charge_literal(&value.node, value.pos)?;
+            }
+            if let Selection::Field(field) = &selection.node {
+                for (_, value) in &field.node.arguments {
+                    self.charge_literal(&value.node, value.pos)?;
+                }
+            }
             let (condition, inner) = match &selection.node {
                 Selection::Field(field) => {
                     let field = field.position_node(self.field(field, parent)?);
@@ -250,12 +268,52 @@ impl Walk<'_> {
     /// The `if` of `@skip` and `@include`.
     fn check_conditions(&self, directives: &[Positioned<Directive>]) -> Result<(), Fault> {
         for condition in directives.iter().filter_map(|directive| directive.node.get_argument("if")) {
-            if let Literal::Variable(name) = &condition.node
-                && !matches!(self.variables.get(name), Some(Value::Boolean(_)))
-            {
-                return Err(Fault::invalid(format!("Variable ${name} must be true or false"), condition.pos));
-            }
+            let message = match &condition.node {
+                Literal::Boolean(_) => continue,
+                Literal::Variable(name) => match self.variables.get(name) {
+                    Some(Value::Boolean(_)) => continue,
+                    _ => format!("Variable ${name} must be true or false"),
+                },
+                _ => "`if` must be true or false".to_owned(),
+            };
+            return Err(Fault::invalid(message, condition.pos));
         }
+        Ok(())
+    }
+
+    fn charge_literal(&mut self, literal: &Literal, at: Pos) -> Result<(), Fault> {
+        self.charge(VALUE_OVERHEAD, at)?;
+        let variables = self.variables;
+        match literal {
+            Literal::Variable(name) => {
+                variables.get(name).map_or(Ok(()), |value| self.charge_value(value, at))
+            }
+            Literal::String(text) => self.charge(text.len(), at),
+            Literal::Enum(name) => self.charge(name.len(), at),
+            Literal::List(items) => items.iter().try_for_each(|item| self.charge_literal(item, at)),
+            Literal::Object(fields) => fields.values().try_for_each(|field| self.charge_literal(field, at)),
+            _ => Ok(()),
+        }
+    }
+
+    fn charge_value(&mut self, value: &Value, at: Pos) -> Result<(), Fault> {
+        self.charge(VALUE_OVERHEAD, at)?;
+        match value {
+            Value::String(text) => self.charge(text.len(), at),
+            Value::Enum(name) => self.charge(name.len(), at),
+            Value::List(items) => items.iter().try_for_each(|item| self.charge_value(item, at)),
+            Value::Object(fields) => fields.iter().try_for_each(|(name, field)| {
+                self.charge(name.len(), at)?;
+                self.charge_value(field, at)
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn charge(&mut self, bytes: usize, at: Pos) -> Result<(), Fault> {
+        let message = "The arguments are too large, with fragments spread and variables filled in (limits.max_response_bytes)";
+        self.bytes_left =
+            self.bytes_left.checked_sub(bytes).ok_or_else(|| Fault::too_large(message.to_owned(), at))?;
         Ok(())
     }
 

@@ -11,6 +11,9 @@ use super::scalars::Scalar;
 use super::syntax;
 use crate::error::{Error, Result};
 
+/// The most required input objects inside one input type, at any depth.
+const MAX_REQUIRED_INPUTS: usize = 64;
+
 /// The types of an app, with `extend` applied and the scalars declared.
 #[derive(Debug)]
 pub(crate) struct Sdl {
@@ -201,8 +204,27 @@ impl Sdl {
             Kind::Object(ty) | Kind::Interface(ty) => self.check_composite(name, ty),
             Kind::Union(members) => check_members(name, members.iter()),
             Kind::Enum(values) => check_members(name, values.iter().map(|value| &value.name)),
-            Kind::Input(fields) => self.check_arguments(name, fields),
+            Kind::Input(fields) => {
+                self.check_arguments(name, fields)?;
+                self.check_required_inputs(name, fields, &mut 0)
+            }
         })
+    }
+
+    /// The executor follows every chain of required input objects, on the stack and with no limit.
+    fn check_required_inputs(&self, owner: &str, fields: &[Argument], seen: &mut usize) -> Result<()> {
+        for field in fields.iter().filter(|field| !field.ty.nullable) {
+            let BaseType::Named(name) = &field.ty.base else { continue };
+            let Some(Kind::Input(inner)) = self.kind(name) else { continue };
+            *seen += 1;
+            if *seen > MAX_REQUIRED_INPUTS {
+                return Err(Error::invalid(format!(
+                    "`{owner}` requires itself, or more than {MAX_REQUIRED_INPUTS} input objects"
+                )));
+            }
+            self.check_required_inputs(owner, inner, seen)?;
+        }
+        Ok(())
     }
 
     fn check_composite(&self, name: &str, ty: &Composite) -> Result<()> {

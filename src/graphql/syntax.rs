@@ -36,7 +36,10 @@ fn screen(text: &str) -> Result<String, SyntaxError> {
     let mut depth = 0_usize;
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
-        let (token, after) = rest.split_at(token_length(rest, first));
+        // The parser would read an unclosed `"""` as two short strings, and go on into brackets never counted.
+        let length = token_length(rest, first)
+            .ok_or_else(|| SyntaxError { message: "a string is not closed".into(), position: None })?;
+        let (token, after) = rest.split_at(length);
         rest = after;
         match first {
             '{' | '[' | '(' => depth += 1,
@@ -55,18 +58,18 @@ fn screen(text: &str) -> Result<String, SyntaxError> {
     Ok(screened)
 }
 
-/// The length of the string, comment, run of blanks or single character that `text` starts with.
-fn token_length(text: &str, first: char) -> usize {
-    let end = match first {
+/// The length of the string, comment, run of blanks or single character that `text` starts with, unless
+/// it is a string with no end.
+fn token_length(text: &str, first: char) -> Option<usize> {
+    match first {
         '"' if text.starts_with(r#"""""#) => {
             string_end(text, r#"""""#, |rest| rest.starts_with(br#"\""""#), 4)
         }
         '"' => string_end(text, "\"", |rest| rest.starts_with(b"\\"), 2),
-        '#' => text.find(['\n', '\r']),
-        ' ' | '\t' => text.find(|next| next != ' ' && next != '\t'),
+        '#' => text.find(['\n', '\r']).or(Some(text.len())),
+        ' ' | '\t' => text.find(|next| next != ' ' && next != '\t').or(Some(text.len())),
         _ => Some(first.len_utf8()),
-    };
-    end.unwrap_or(text.len())
+    }
 }
 
 fn string_end(text: &str, quote: &str, is_escape: fn(&[u8]) -> bool, escape_length: usize) -> Option<usize> {

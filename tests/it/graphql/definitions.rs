@@ -54,6 +54,12 @@ async fn an_invalid_app_is_refused_with_its_fault_named_and_nothing_is_stored() 
     let before = app.mongo.find(APPS, json!({})).await;
     let more_sdl = |more: &str| json!(format!("{SHOP_SDL} {more}"));
     let stages = |stage: Value| from("items", json!({"stages": [stage]}));
+    let doubling_inputs = |mark: &str| {
+        let inputs: String = (0..20)
+            .map(|level| format!("input In{level} {{ a: In{0}{mark} b: In{0}{mark} }} ", level + 1))
+            .collect();
+        more_sdl(&format!("{inputs} input In20 {{ a: Int }}"))
+    };
 
     for (path, value, message) in [
         ("schema", json!(7), "schema: must be"),
@@ -68,6 +74,8 @@ async fn an_invalid_app_is_refused_with_its_fault_named_and_nothing_is_stored() 
             more_sdl("union Thing = Item | Supplier"),
             "mappings.Thing.$typeResolver: `Item` has no predicate",
         ),
+        ("schema", doubling_inputs("!"), "`In0` requires itself, or more than 64"),
+        ("schema", doubling_inputs(" = {}"), "more than 100000 values"),
         ("mappings.Query", json!({}), "map at least one field"),
         ("mappings.Itme", json!({}), "mappings.Itme"),
         ("mappings.Item.colour", json!("c"), "mappings.Item.colour"),

@@ -32,6 +32,19 @@ async fn oversized_queries_are_refused_and_the_server_carries_on() {
         (nested(10, "items"), "nested deeper than 20"),
         (nested(32, "items"), "nested deeper than 64"),
         (format!("{{ items(where: {}) }}", "[".repeat(100_000)), "nested deeper than 64"),
+        (format!(r#"{{ items(where: [""" " {}) }}"#, "[".repeat(100_000)), "a string is not closed"),
+        (
+            format!(
+                r#"query ($v: String = "{}") {{ items(where: {{a: [{}]}}) {{ sku }} }}"#,
+                "x".repeat(10_000),
+                "$v ".repeat(100)
+            ),
+            "arguments are too large",
+        ),
+        (
+            "query ($v: Boolean = true) { items @include(if: $v) @skip(if: [$v]) { sku } }".to_owned(),
+            "true or false",
+        ),
         (format!("{{ ...f0 }} {chain}"), "nested deeper than 64"),
         (format!("{{ __typename }} {chain}"), "never used"),
         (
