@@ -64,6 +64,11 @@ pub(super) fn prepare(
         query.extend(id_type.map(|id_type| ("id_type", id_type.to_owned())));
     }
     match given("filter")? {
+        Some(Bson::Document(filter)) if place == Place::Bulk && is_blank(&filter) => {
+            return Err(Error::invalid(
+                "`filter` is empty: a write needs a condition that chooses its documents",
+            ));
+        }
         Some(Bson::Document(mut filter)) if !filter.is_empty() => {
             repair.filter("", &mut filter);
             query.push(("filter", json(filter.into())));
@@ -266,6 +271,19 @@ fn changes(
         update.edits.into_iter().map(|edit| (edit.path, edit.value)).collect()
     }
     .into())
+}
+
+/// Whether `filter` is `{}` in any spelling, such as the `{"$or": [{}]}` that a template with no input leaves.
+fn is_blank(filter: &Document) -> bool {
+    filter.iter().all(|(key, value)| {
+        let mut blanks = elements(value).iter().map(|clause| clause.as_document().is_some_and(is_blank));
+        match key.as_str() {
+            "$comment" => true,
+            "$and" => blanks.all(|blank| blank),
+            "$or" => blanks.any(|blank| blank),
+            _ => false,
+        }
+    })
 }
 
 /// `{"a": {"b": 1}}` becomes `{"a.b": 1}`, so that the other fields of `a` stay. `$set` replaces `a` whole.

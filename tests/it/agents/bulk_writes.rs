@@ -34,6 +34,12 @@ async fn a_filtered_write_needs_a_filter_and_stops_at_max_affected() {
                 "invalid_argument",
             );
         }
+        for filter in [json!({"$and": [{}]}), json!({"$or": [{"_id": 1}, {}]}), json!({"$comment": "all"})] {
+            refused(
+                confirmed(&agent, action, &joined(json!({"filter": filter}), rest.clone())).await,
+                "invalid_argument",
+            );
+        }
         refused(
             confirmed(&agent, action, &joined(json!({"filter": {"_id": {"$lte": 4}}}), rest)).await,
             "limit_exceeded",

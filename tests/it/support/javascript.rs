@@ -32,9 +32,8 @@ fn install_packages(folder: &Path) {
 
 fn run(command: &mut Command) {
     let program = command.get_program().display().to_string();
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{program}: {error}. Install Node.js 22 or later."));
+    let output =
+        command.output().unwrap_or_else(|error| panic!("{program}: {error}. Install Node.js 22 or later."));
     let printed = [output.stdout, output.stderr].concat();
     assert!(output.status.success(), "{program} failed:\n{}", String::from_utf8_lossy(&printed));
 }
