@@ -106,6 +106,28 @@ impl<'a> Repair<'a> {
         }
     }
 
+    fn check_spelling(&mut self, path: &str) {
+        if self.is_stored(path) && self.knowledge.meant_by(path).is_some() {
+            self.knowledge.doubt(path).into_iter().for_each(|doubt| self.hint(doubt));
+        }
+    }
+
+    /// The `$field`s of an expression. A misspelt one is no error to MongoDB: its sum is just 0.
+    fn references(&mut self, expression: &Bson) {
+        match expression {
+            Bson::String(text) => {
+                if let Some(path) = text.strip_prefix('$').filter(|path| !path.starts_with('$')) {
+                    self.check_spelling(path);
+                }
+            }
+            Bson::Array(items) => items.iter().for_each(|item| self.references(item)),
+            Bson::Document(fields) if !fields.contains_key("$literal") => {
+                fields.values().for_each(|field| self.references(field))
+            }
+            _ => {}
+        }
+    }
+
     /// The literals that an aggregation expression compares with a field.
     fn expression(&mut self, expression: &mut Bson) {
         for (operator, operands) in expression.as_document_mut().into_iter().flat_map(Document::iter_mut) {
@@ -146,14 +168,15 @@ impl<'a> Repair<'a> {
                     conditions.iter_mut().for_each(|condition| self.condition(parent, condition))
                 }
                 ("$not" | "$elemMatch", Bson::Document(inner)) => self.filter(parent, inner),
-                ("$expr", expression) => self.expression(expression),
+                ("$expr", expression) => {
+                    self.references(expression);
+                    self.expression(expression);
+                }
                 (operator, _) if operator.starts_with('$') => {}
                 (field, value) => {
                     let path = path::join(parent, field);
                     // Said whatever is found: under `$ne`, a misspelt field matches every row.
-                    if self.is_stored(&path) && self.knowledge.meant_by(&path).is_some() {
-                        self.knowledge.doubt(&path).into_iter().for_each(|doubt| self.hint(doubt));
-                    }
+                    self.check_spelling(&path);
                     self.condition(&path, value);
                 }
             }
@@ -217,6 +240,9 @@ impl<'a> Repair<'a> {
     pub fn pipeline(&mut self, stages: &mut [Bson]) {
         let before = self.computed.len();
         for (name, body) in stages.iter_mut().filter_map(Bson::as_document_mut).flat_map(Document::iter_mut) {
+            if name != "$match" && name != "$facet" {
+                self.references(body);
+            }
             match (name.as_str(), body) {
                 ("$match", Bson::Document(filter)) => self.filter("", filter),
                 ("$sort" | "$skip" | "$limit" | "$sample" | "$unset", _) => {}

@@ -147,6 +147,9 @@ async fn a_misspelt_field_earns_a_hint_even_where_rows_match() {
         "`quantity`",
     );
     assert_hint(&agent.read(ITEMS, "query", json!({"sort": "-quantiy"})).await.unwrap(), "`quantity`");
+    assert_hint(&query(&agent, &json!({"$expr": {"$lt": ["$quantiy", 5]}})).await, "`quantity`");
+    let total = json!({"pipeline": [{"$group": {"_id": null, "units": {"$sum": "$quantiy"}}}]});
+    assert_hint(&agent.read(ITEMS, "aggregate", total).await.unwrap(), "`quantity`");
 }
 
 #[tokio::test]
