@@ -124,6 +124,13 @@ pub(super) fn prepare(
         (_, Some(_)) => return Err(Error::invalid("`body` must be an object")),
         (_, None) => argument(call, "note", max_depth)?.map(|note| single("note", note).into()),
     };
+    let sent =
+        body.iter().flat_map(elements).filter_map(|body| Update::parse(body.as_document()?.clone()).ok());
+    for update in sent {
+        for field in call.action.server_sets.iter().filter(|field| update.touches(field)) {
+            repair.hint(format!("The server sets `{field}`, so your value for it is not used."));
+        }
+    }
     let request =
         query.into_iter().fold(ApiRequest::new(method, route.at(place).path()), |request, (name, value)| {
             request.with_parameter(name, value)

@@ -21,6 +21,17 @@ const SYNONYMS: [(&str, &[&str]); 9] = [
 ];
 const TOOL_ARGUMENTS: [&str; 5] = ["cursor", "dry_run", "confirm", "idempotency_key", "transport"];
 
+/// Our name for an action that other database tools call `name`.
+pub(super) fn action_meant_by(name: &str) -> &str {
+    match name {
+        "find" | "list" | "select" | "search" => "query",
+        "count" => "size",
+        "insert" | "insert_one" | "insert_many" => "create",
+        "remove" => "delete",
+        other => other,
+    }
+}
+
 /// The arguments of `action`, out of their envelope if it has one.
 pub(crate) fn of_action(
     action: &Action,

@@ -161,7 +161,7 @@ impl Tools {
                     .filter(|action| !(action.writes && read_only))
                     .map(|action| action.name.as_str());
                 return Err(Error::new(ErrorCode::UnknownAction, "This resource has no such action")
-                    .suggesting(name, names));
+                    .suggesting(arguments::action_meant_by(name), names));
             }
         };
         if action.writes && tool == ToolName::Read {

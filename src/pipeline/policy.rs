@@ -33,6 +33,17 @@ const AD_HOC_STAGES: [&str; 22] = [
     "$fill",
 ];
 
+/// The rest of MongoDB's stages, separated by spaces.
+const OTHER_STAGES: &str = "$out $merge $lookup $graphLookup $unionWith $densify $documents $search $searchMeta \
+$vectorSearch $score $scoreFusion $rankFusion $collStats $indexStats $planCacheStats $queryStats $querySettings \
+$currentOp $listSessions $listLocalSessions $listSearchIndexes $changeStream $changeStreamSplitLargeEvent";
+
+/// The stage that `name` is a misspelling of. A name unlike any passes, since a newer MongoDB may know it.
+pub(super) fn meant_stage(name: &str) -> Option<&'static str> {
+    let known = AD_HOC_STAGES.into_iter().chain(OTHER_STAGES.split(' '));
+    crate::nearest::nearest(name, known).filter(|meant| !meant.eq_ignore_ascii_case(name))
+}
+
 /// The `aggregation` settings. They bind every role.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -4,6 +4,7 @@ use bson::{Bson, Document};
 use indexmap::IndexMap;
 
 use super::bind::{Context, Variables, bind_value, placeholder};
+use super::policy::meant_stage;
 use crate::document::{only_field, path};
 use crate::error::{Error, Result};
 
@@ -152,5 +153,11 @@ fn parse_stage(value: &Bson) -> Result<Document> {
             .is_some_and(|(name, _)| name.starts_with('$') && !["$var", "$ifvar"].contains(&name))
     };
     let stage = value.as_document().filter(is_stage);
-    stage.cloned().ok_or_else(|| Error::invalid("a stage is an object with one key, such as `$match`"))
+    let stage = stage.ok_or_else(|| Error::invalid("a stage is an object with one key, such as `$match`"))?;
+    match stage.keys().find_map(|name| Some((name, meant_stage(name)?))) {
+        Some((name, meant)) => {
+            Err(Error::invalid(format!("`{name}` is not a stage. Did you mean `{meant}`?")))
+        }
+        None => Ok(stage.clone()),
+    }
 }

@@ -21,6 +21,7 @@ async fn a_wrong_name_is_answered_with_the_nearest_visible_one() {
     for (arguments, code, suggestion) in [
         (json!({"resource": "/shop/ordres", "action": "query"}), "unknown_resource", ORDERS),
         (json!({"resource": ORDERS, "action": "qeury"}), "unknown_action", "query"),
+        (json!({"resource": ORDERS, "action": "count"}), "unknown_action", "`size`"),
         (
             json!({"resource": ORDERS, "action": "query", "args": {"fliter": {}}}),
             "invalid_argument",
@@ -52,4 +53,23 @@ async fn a_wrong_name_is_answered_with_the_nearest_visible_one() {
     let by_socket = json!({"resource": ORDERS, "action": "query", "transport": "websocket"});
     let transport = admin.tool("how_to_call", by_socket).await.unwrap_err();
     assert!(transport.code == "invalid_argument" && transport.mentions("http"), "{transport:?}");
+}
+
+#[tokio::test]
+async fn a_misspelt_stage_is_refused_and_an_overridden_field_earns_a_hint() {
+    let app = TestApp::builder()
+        .user("clerk", &["clerk"])
+        .permission(json!({"roles": ["clerk"], "predicate": "path-prefix('/shop')", "mongo": {"mergeRequest": {"site": "north"}}}))
+        .collection("shop.orders", json!({"mcp": {"enabled": true, "description": "Orders."}}))
+        .documents("shop.orders", json!([{"_id": "a", "site": "north"}]))
+        .start()
+        .await;
+    let misspelt = json!({"aggrs": [{"uri": "all", "stages": [{"$mtch": {}}]}]});
+    let refusal = app.admin().patch(ORDERS, misspelt).await.expect(400).json();
+    assert_eq!(refusal["message"], "aggrs[0].stages[0]: `$mtch` is not a stage. Did you mean `$match`?");
+
+    let update =
+        json!({"resource": ORDERS, "action": "update", "args": {"id": "a", "body": {"site": "south"}}});
+    let result = app.user("clerk").agent().await.tool("call_api", update).await.unwrap();
+    assert_eq!(result["hints"], json!(["The server sets `site`, so your value for it is not used."]));
 }
