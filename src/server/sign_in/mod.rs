@@ -53,7 +53,7 @@ impl Node {
         self.oauth.as_ref().ok_or_else(|| Error::not_found("This server's own OAuth sign-in is off"))
     }
 
-    /// A URL-encoded body. One that is empty, or says it is something else, has no fields.
+    /// A URL-encoded body. One that says it is something else must be empty, or `{}`.
     async fn read_form<T: DeserializeOwned>(&self, parts: &Parts, body: Body) -> Result<T, Failure> {
         const FORM: &str = "application/x-www-form-urlencoded";
         let body = self.read_body(parts, body, MAX_BODY_BYTES).await?;
@@ -61,6 +61,10 @@ impl Node {
             .headers
             .get(CONTENT_TYPE)
             .is_none_or(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(FORM.as_bytes()));
+        // Passing over its fields would give a wider token than a `scope` or `resource` in it asks for.
+        if !is_form && !matches!(body.trim_ascii(), b"" | b"{}") {
+            return Err(FailureCode::InvalidRequest.because(format!("Send the fields as {FORM}")));
+        }
         let request = Request::post("/").header(CONTENT_TYPE, FORM).body(if is_form {
             body.into()
         } else {

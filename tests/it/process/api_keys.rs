@@ -74,3 +74,11 @@ async fn a_key_can_be_read_only_for_mcp_only_or_short_lived() {
     eventually("the key expires", async || brief.get(ORDERS).await.status == 401).await;
     Agent::unconnected(brief, Protocol::SESSION, None).initialize().await.expect(401);
 }
+
+#[tokio::test]
+async fn limits_that_are_not_sent_as_a_form_give_no_token() {
+    let app = TestApp::builder().start().await;
+    let refusal = app.admin().post("/token", json!({"scope": "read"})).await.expect(400);
+    assert_eq!(refusal.json()["error"], "invalid_request");
+    app.admin().post("/token", json!({})).await.expect(200);
+}
