@@ -10,6 +10,7 @@ mod serve;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// Puts a MongoDB cluster in front of AI agents over MCP.
@@ -69,9 +70,20 @@ impl Command {
     }
 }
 
+/// A usage error quotes the argument, which may be a connection string that lacks its flag.
+fn without_passwords(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue] {
+        if matches!(error.get(kind), Some(ContextValue::String(text)) if text.contains("://") && text.contains('@'))
+        {
+            error.insert(kind, ContextValue::String("<a URI with credentials>".to_owned()));
+        }
+    }
+    error
+}
+
 /// Runs the `docent` command with this process's arguments.
 pub fn run_cli() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::try_parse().unwrap_or_else(|error| without_passwords(error).exit()).command;
     let finished = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let finished = runtime.block_on(command.run());
         // A read of standard input cannot be cancelled, so the runtime does not wait for one.

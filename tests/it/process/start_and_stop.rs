@@ -59,6 +59,18 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
 }
 
 #[tokio::test]
+async fn a_misplaced_connection_string_is_not_quoted() {
+    let cases: [&[&str]; 2] = [&[], &["serve"]];
+    for before in cases {
+        let mut command = docent();
+        command.args(before).arg("mongodb://docent:hunter2@127.0.0.1:1");
+        let output = CommandOutput::of(command).await;
+        assert!(!output.status.success() && output.stderr.contains("a URI with credentials"), "{output:?}");
+        assert!(!output.stderr.contains("hunter2"), "{output:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_first_start_creates_admin_and_later_ones_leave_it_alone() {
     let app = TestApp::builder()
         .without_users()
