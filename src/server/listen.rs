@@ -6,6 +6,10 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
+use axum::response::Response;
+use futures::TryFutureExt;
+use http::header::CONNECTION;
+use http::{HeaderValue, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -67,7 +71,7 @@ async fn serve(
     socket.set_timeout(Some(patience));
     let service = hyper::service::service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        router.clone().call(request)
+        router.clone().call(request).map_ok(announcing_close)
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
@@ -80,4 +84,12 @@ async fn serve(
         // A client that hangs up or stalls is no fault of the server's.
         let _ = connection.await;
     }
+}
+
+/// A body that is too large stays unread, which ends the connection. Unwarned, a client would send on it again.
+fn announcing_close(mut response: Response) -> Response {
+    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }

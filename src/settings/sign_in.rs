@@ -56,7 +56,8 @@ impl Default for OAuthSettings {
             enabled: true,
             code_ttl_seconds: 60,
             refresh_ttl_seconds: 30 * 86_400,
-            reuse_grace_seconds: 0,
+            // The official client refreshes once for each call that is in flight when its token expires.
+            reuse_grace_seconds: 10,
             max_clients: 10_000,
             max_grants_per_user: 100,
         }

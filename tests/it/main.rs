@@ -14,5 +14,6 @@ mod openapi;
 mod operating;
 mod permissions;
 mod process;
+mod sign_in;
 mod streams;
 mod support;
