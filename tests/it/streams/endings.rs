@@ -1,6 +1,7 @@
 //! Open connections obey current definitions, permissions and credentials.
 
 use bson::doc;
+use http::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -83,6 +84,14 @@ async fn a_change_to_the_caller_closes_only_their_connections() {
     app.signal(Signal::TERM);
     expect_closed(bystanders, "shutting_down").await;
     assert!(app.exit_status().await.success());
+}
+
+#[tokio::test]
+async fn an_expired_token_closes_its_connections() {
+    let app = shop().config("auth: {jwt: {ttl_seconds: 6}}").start().await;
+    let issued = app.user("analyst").request(Method::POST, "/token").await.expect(200).json();
+    let subscribers = Subscriber::both(&app, issued["access_token"].as_str().unwrap(), ALL).await;
+    expect_closed(subscribers, "credential_ended").await;
 }
 
 #[tokio::test]
