@@ -1,9 +1,10 @@
 //! The `poll` action.
 
+use bson::doc;
 use serde_json::{Value, json};
 
-use super::{ALL, BELOW, BY_TEAM, ITEMS, ids, items_metadata, open_cursors, poll, shop};
-use crate::support::{Protocol, eventually};
+use super::{ALL, BELOW, BY_TEAM, ITEMS, ids, items_metadata, listen, open_cursors, poll, shop};
+use crate::support::{Cluster, Protocol, Topology, eventually};
 
 #[tokio::test]
 async fn a_poll_waits_for_events_and_always_gives_a_cursor() {
@@ -123,4 +124,27 @@ async fn a_poll_says_that_the_collection_was_dropped_and_carries_on() {
         assert_eq!(seen, json!([id]));
         assert!(hints.contains("dropped"), "{user}: {hints}");
     }
+}
+
+#[tokio::test]
+async fn a_position_older_than_the_oplog_is_an_error_that_says_so() {
+    let topology = Topology::short_oplog().await;
+    let app = shop().start_on(Cluster::connect(&topology.uri).await).await;
+    let (analyst, agent) = (app.user("analyst"), app.user("analyst").agent().await);
+    let start = poll(&agent, ALL, json!({}), &Value::Null).await.unwrap();
+    let mut events = listen(&analyst, ALL).await;
+    app.mongo.insert(ITEMS, json!({"_id": 1})).await;
+    let id = events.next().await.unwrap().id.unwrap();
+
+    let oplog = app.mongo.collection("local.oplog.rs");
+    eventually("the oplog has rolled over", async || {
+        app.mongo.insert("scratch.filler", json!({"padding": "x".repeat(256 * 1024)})).await;
+        oplog.count_documents(doc! { "ns": ITEMS }).await.is_ok_and(|entries| entries == 0)
+    })
+    .await;
+
+    let error = poll(&agent, ALL, json!({}), &start["next_cursor"]).await.unwrap_err();
+    assert!(error.code == "invalid_argument" && error.mentions("oplog"), "{error:?}");
+    let resumed = analyst.get(ALL).header("accept", "text/event-stream").header("last-event-id", &id).await;
+    assert!(resumed.expect(410).text.contains("oplog"));
 }

@@ -1,4 +1,4 @@
-//! Clusters of several MongoDB processes, on loopback.
+//! Clusters other than the usual single mongod, on loopback.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
@@ -12,6 +12,8 @@ use tempfile::TempDir;
 use super::eventually;
 use super::mongod::{SMALL_FOOTPRINT, find_or_install};
 
+const USUAL_OPLOG: &str = "--oplogSize=64";
+
 /// A mongod or a mongos. Dropping it kills the process.
 struct Member {
     address: String,
@@ -21,12 +23,12 @@ struct Member {
 }
 
 impl Member {
-    async fn mongod(set: &str, role: Option<&str>) -> Self {
+    async fn mongod(set: &str, arguments: &[&str]) -> Self {
         Self::start(|program, folder| {
             let mut command = Command::new(program);
-            command.args(SMALL_FOOTPRINT).args(role).arg("--dbpath").arg(folder);
+            command.args(SMALL_FOOTPRINT).args(arguments).arg("--dbpath").arg(folder);
             // A change stream through mongos waits for every shard, and an idle one speaks only this often.
-            command.args(["--replSet", set, "--oplogSize=64", "--setParameter=periodicNoopIntervalSecs=1"]);
+            command.args(["--replSet", set, "--setParameter=periodicNoopIntervalSecs=1"]);
             command
         })
         .await
@@ -88,9 +90,20 @@ impl Topology {
     /// The names of the shards of [`Topology::sharded`].
     pub const SHARDS: [&str; 2] = ["config", "second"];
 
+    /// One member whose oplog holds a megabyte. It is trimmed only after a checkpoint, so those are frequent.
+    pub async fn short_oplog() -> Self {
+        let member = Member::mongod("short", &["--oplogSize=1", "--syncdelay=1"]).await;
+        member.initiate(doc! { "_id": "short", "members": [{ "_id": 0, "host": &member.address }] }).await;
+        let topology =
+            Self { uri: format!("mongodb://{}/?replicaSet=short", member.address), members: vec![member] };
+        topology.primary().await;
+        topology
+    }
+
     /// Three members that hold data, and elect a new primary quickly.
     pub async fn replica_set() -> Self {
-        let members = futures::future::join_all([(); 3].map(|()| Member::mongod("trio", None))).await;
+        let members =
+            futures::future::join_all([(); 3].map(|()| Member::mongod("trio", &[USUAL_OPLOG]))).await;
         let addresses: Vec<&str> = members.iter().map(|member| member.address.as_str()).collect();
         let hosts: Vec<_> =
             addresses.iter().zip(0..).map(|(host, id)| doc! { "_id": id, "host": host }).collect();
@@ -110,7 +123,7 @@ impl Topology {
     /// A mongos before two shards, one of which is also the config server.
     pub async fn sharded() -> Self {
         let shard = async |name, role, is_config: bool| {
-            let member = Member::mongod(name, Some(role)).await;
+            let member = Member::mongod(name, &[role, USUAL_OPLOG]).await;
             let hosts = [doc! { "_id": 0, "host": &member.address }];
             member.initiate(doc! { "_id": name, "configsvr": is_config, "members": &hosts[..] }).await;
             eventually("a shard has a primary", async || member.is("isWritablePrimary").await).await;
