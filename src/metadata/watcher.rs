@@ -194,13 +194,13 @@ impl Watcher {
     /// Returns when the watch must be opened again.
     async fn follow(&mut self) -> Result<()> {
         let mut since = Instant::now();
-        while self.mode == Mode::Polling {
-            tokio::time::sleep(BEAT).await;
-            self.store.refresh([Change::Everything]).await?;
-            self.store.health.confirm();
-            if since.elapsed() > POLLING_SPELL {
-                return Ok(());
+        if self.mode == Mode::Polling {
+            while since.elapsed() <= POLLING_SPELL {
+                tokio::time::sleep(BEAT).await;
+                self.store.refresh([Change::Everything]).await?;
+                self.store.health.confirm();
             }
+            return Ok(());
         }
         while let Some(first) = self.events.next().await {
             let mut changes = Vec::new();
