@@ -16,6 +16,7 @@ fn assert_refused(reply: Reply, error: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs Node and its packages; .ci/run runs it"]
 async fn the_official_typescript_client_signs_in_through_chromium_and_refreshes() {
     let app = shop_at_own_address().config("auth: {jwt: {ttl_seconds: 12}}").start().await;
     run_node_test("sign-in.test.js", &[("MCP_URL", &format!("{}/mcp", app.url)), ("PASSWORD", PASSWORD)])
