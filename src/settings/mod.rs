@@ -50,7 +50,9 @@ pub struct Settings {
     pub(crate) limits: Limits,
     #[serde(deserialize_with = "or_default")]
     pub(crate) log: LogSettings,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) console: ConsoleSettings,
+    #[serde(deserialize_with = "or_default")]
     pub(crate) metrics: MetricsSettings,
 }
 
@@ -269,6 +271,7 @@ impl Default for ConsoleSettings {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct MetricsSettings {
+    #[serde(deserialize_with = "or_default")]
     pub roles: Vec<String>,
 }
 
