@@ -13,6 +13,7 @@ mod run;
 mod subscribe;
 #[cfg(test)]
 mod tests;
+mod undroppable;
 
 pub(crate) use mount::Mount;
 pub(crate) use parameters::bare_etag;

@@ -7,13 +7,14 @@ use tokio_util::task::TaskTracker;
 
 use super::parameters::Parameters;
 use super::parse::{Parser, owner_of};
+use super::undroppable::Undroppable;
 use super::{ApiRequest, Place, Route, Target};
 use crate::acl::{Authorized, Gate};
 use crate::auth::{Authenticator, Principal};
 use crate::cluster::unreachable;
 use crate::document::etag_of;
 use crate::engine::{Data, Defined, Engine, Job, Managed, Progress, Written};
-use crate::error::{Error, Result, catching_panics};
+use crate::error::{Result, catching_panics};
 use crate::extend::Extensions;
 use crate::metadata::{Owner, Snapshot, Store};
 use crate::operation::{
@@ -91,7 +92,7 @@ impl Api {
         Gate { snapshot, settings: &self.settings, principal }
     }
 
-    /// Runs a request on a task of its own: the driver's futures must not be dropped when a caller hangs up.
+    /// Runs a request to its end, and waits for it as long as its limits allow.
     pub async fn run(self: &Arc<Self>, call: Call) -> Result<Outcome> {
         let limits = &self.settings.limits;
         let wait = call
@@ -105,12 +106,14 @@ impl Api {
             + if call.profile.agent().is_some() { limits.agent_timeout() } else { limits.http_timeout() };
         let progress = Arc::new(Progress::default());
         let (api, shared) = (self.clone(), progress.clone());
-        let mut task = self
-            .tasks
-            .spawn(Box::pin(async move { catching_panics(api.serve(call, deadline, &shared)).await }));
+        let running = self.tasks.token();
+        let mut work = Undroppable::new(async move {
+            let _running = running;
+            catching_panics(api.serve(call, deadline, &shared)).await
+        });
         loop {
-            let given_up = match tokio::time::timeout(WATCHDOG, &mut task).await {
-                Ok(finished) => return finished.map_err(Error::internal)?,
+            let given_up = match tokio::time::timeout(WATCHDOG, &mut work).await {
+                Ok(finished) => return finished,
                 Err(_) if started.elapsed() > PATIENCE && self.store.health.is_silent() => {
                     progress.abandon(|| unreachable("no answer to pings"))
                 }
