@@ -183,8 +183,7 @@ pub async fn drive(
         }
         anyhow::Ok(latencies)
     };
-    let latencies =
-        futures::future::try_join_all(opened.iter_mut().map(|connection| repeat(connection))).await?.concat();
+    let latencies = futures::future::try_join_all(opened.iter_mut().map(repeat)).await?.concat();
     let calls = latencies.len() as f64;
     Ok(Figures {
         calls_per_second: calls / started.elapsed().as_secs_f64(),

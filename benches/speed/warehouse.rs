@@ -67,7 +67,7 @@ fn item(number: u32) -> Result<Document> {
         "category": "fasteners",
         "quantity": quantity,
         "price": price,
-        "active": number % 7 != 0,
+        "active": !number.is_multiple_of(7),
         "supplier": ObjectId::parse_str(format!("6600000000000000{:08x}", number % 40))?,
         "location": { "site": "north", "aisle": quantity % 30, "bin": format!("B{:02}", number % 50) },
         "tags": ["steel", "indoor", "bulk"],

@@ -29,6 +29,9 @@ fn name_of(resource: &McpResource, suffix: &str) -> String {
     format!("{}{suffix}", resource.path().trim_start_matches('/'))
 }
 
+/// The resource, action and arguments that a URI stands for.
+type Resolved<'a> = (Found<'a>, Option<Arc<Action>>, Map<String, Value>);
+
 impl Tools {
     /// The reads that need no arguments.
     pub(super) fn list_resources(&self, ctx: &McpContext, cursor: Option<&str>) -> Result<Page<Resource>> {
@@ -122,12 +125,7 @@ impl Tools {
         found.provider.subscribe(ctx, &found.resource).await
     }
 
-    /// The resource, action and arguments that `uri` stands for.
-    fn resolve(
-        &self,
-        ctx: &McpContext,
-        uri: &str,
-    ) -> Result<(Found<'_>, Option<Arc<Action>>, Map<String, Value>)> {
+    fn resolve(&self, ctx: &McpContext, uri: &str) -> Result<Resolved<'_>> {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         let given = crate::api::parse_query(query)?.into_iter().filter(|(_, value)| !value.trim().is_empty());
         let mut args: Map<String, Value> = given.map(|(name, value)| (name, value.into())).collect();

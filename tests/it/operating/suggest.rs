@@ -20,7 +20,7 @@ fn shop() -> TestAppBuilder {
     let order = |n: usize| {
         json!({
             "_id": n, "buyer": object_id(n % 30), "count": n % 5, "status": (["open", "sent", "sent"][n % 3]),
-            "lines": [{"productId": format!("p{}", n % 4)}], "note": if n % 2 == 0 { json!(null) } else { json!(n.to_string()) },
+            "lines": [{"productId": format!("p{}", n % 4)}], "note": if n.is_multiple_of(2) { json!(null) } else { json!(n.to_string()) },
             "placed": {"$date": "2025-01-02T03:04:05Z"},
         })
     };

@@ -34,7 +34,7 @@ pub use agent::{Agent, LIST_CHANGED, Notifications, Protocol, ToolError};
 pub use app::{TestApp, TestAppBuilder};
 pub use caller::{Caller, Reply};
 pub use cluster::{Cluster, document};
-pub use events::{Event, EventStream};
+pub use events::EventStream;
 pub use javascript::run_node_test;
 pub use node::{CommandOutput, Node, docent};
 pub use subscriber::{Subscriber, open_socket};
