@@ -102,7 +102,7 @@ pub async fn tool_calls(uri: &str, rounds: usize) -> Result<()> {
         for protocol in PROTOCOLS {
             let [ours, toolbox, official] =
                 Contender::ALL.map(|contender| &results[&(size, protocol, contender)]);
-            let case = format!("{size} documents, {}", protocol.version());
+            let case = format!("pages of {size}, {}", protocol.version());
             verdict(
                 &format!("CPU per call / Toolbox's, {case}"),
                 ours.cpu() / toolbox.cpu(),
@@ -160,7 +160,7 @@ pub async fn http_reads(uri: &str, rounds: usize) -> Result<()> {
     verdict_heading();
     for size in WORKLOADS.map(|workload| workload.size()) {
         verdict(
-            &format!("GETs per second / the floor's, {size} documents"),
+            &format!("GETs per second / the floor's, pages of {size}"),
             results[&(size, "Docent")].rate() / results[&(size, "Floor")].rate(),
             0.8..=f64::INFINITY,
         );

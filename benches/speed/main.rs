@@ -17,6 +17,10 @@ mod warehouse;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
+// The floor runs in this executable, and must have the allocator that Docent has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// Tool calls, against the official server and Toolbox. Needs Node 24 and npm
