@@ -193,10 +193,10 @@ impl Parser<'_> {
             (Place::Index(name), &Method::PUT | &Method::DELETE) => Operation::Manage(self.index(ns, name)?),
             (Place::Notes, &Method::POST) => self.annotate(collection)?,
             (Place::Itself | Place::Document(_) | Place::Bulk, _) => {
-                if let Some(field) = UNSUPPORTED_METADATA.iter().find(|field| {
-                    method != Method::DELETE
-                        && collection.stored.as_ref().is_some_and(|stored| stored.contains_key(field))
-                }) {
+                if let Some(field) = UNSUPPORTED_METADATA
+                    .iter()
+                    .find(|field| method != Method::DELETE && collection.stored_field(field).is_some())
+                {
                     return Err(Error::unsupported(format!(
                         "This collection's metadata has `{field}`, which is not supported; remove it to write"
                     )));

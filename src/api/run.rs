@@ -234,7 +234,7 @@ fn arguments_of(request: &ApiRequest) -> Digest {
 fn metadata_etag(snapshot: &Snapshot, route: &Route) -> Option<String> {
     match &route.target {
         Target::Database(db, Place::Itself) => etag_of(&snapshot.database_metadata(db)?.stored),
-        Target::Collection(ns, Place::Itself) => etag_of(snapshot.collection(ns)?.stored.as_ref()?),
+        Target::Collection(ns, Place::Itself) => snapshot.collection(ns)?.etag.clone(),
         _ => None,
     }
 }

@@ -121,7 +121,7 @@ impl Holder {
     /// The stored metadata document that it is in, which is empty if there is none yet.
     pub fn stored(&self, snapshot: &Snapshot) -> Result<Document> {
         let stored = match self.namespace() {
-            Some(ns) => snapshot.collection(ns).map(|collection| collection.stored.clone()),
+            Some(ns) => snapshot.collection(ns).map(|collection| collection.stored()),
             None => snapshot
                 .databases
                 .get(self.name())

@@ -83,6 +83,7 @@ pub(super) fn rows(snapshot: &Snapshot, settings: &Settings) -> Vec<Row> {
         ));
         for collection in database.collections.values() {
             let is_internal = settings.is_control(&collection.ns) || collection.ns.coll == SCHEMAS;
+            let stored = collection.stored();
             for holder in Holder::all_of(collection) {
                 let is_exposed = match &holder {
                     Holder::Pipeline(_, list, uri) => {
@@ -98,7 +99,7 @@ pub(super) fn rows(snapshot: &Snapshot, settings: &Settings) -> Vec<Row> {
                     }
                     _ => collection.mcp.is_some(),
                 };
-                let row = Row::new(holder, collection.stored.as_ref(), &collection.problems, is_exposed);
+                let row = Row::new(holder, stored.as_ref(), &collection.problems, is_exposed);
                 rows.push(if is_internal { Row { exposure: Exposure::Internal, ..row } } else { row });
             }
         }

@@ -68,7 +68,7 @@ impl Engine {
                     .into_iter()
                     .flat_map(|database| database.collections.values());
                 let described = described
-                    .filter(|collection| collection.stored.is_some())
+                    .filter(|collection| collection.has_metadata())
                     .map(|collection| collection.ns.coll.clone());
                 listed
                     .into_iter()

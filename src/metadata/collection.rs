@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bson::{Bson, Document};
+use bson::{Bson, Document, RawBsonRef, RawDocumentBuf};
 use indexmap::IndexMap;
 
 use super::escape::{metadata_from_stored, unescape_value};
 use super::schemas::CompiledSchema;
 use super::{BlockKind, EtagPolicy, McpBlock, Problems, Reader, Relation, SchemaStore, StoredPipeline};
-use crate::document::path;
+use crate::document::{etag_of, path};
 use crate::ejson::{JsonMode, to_value};
 use crate::namespace::Namespace;
 use crate::schema::{Fields, Schema, SchemaId, SchemaSource};
@@ -55,8 +55,10 @@ pub(crate) type Pipelines = IndexMap<String, Option<Arc<StoredPipeline>>>;
 pub(crate) struct Collection {
     pub ns: Namespace,
     pub info: Option<CollectionInfo>,
-    /// Its metadata document, as stored.
-    pub stored: Option<Document>,
+    /// Its metadata document, in bytes: as a tree it would be the largest part of a snapshot.
+    stored: Option<RawDocumentBuf>,
+    /// The ETag of that document.
+    pub etag: Option<String>,
     /// Its block, if that is valid and enabled.
     pub mcp: Option<McpBlock>,
     pub schema_source: Option<SchemaSource>,
@@ -106,7 +108,8 @@ impl Collection {
             generation: NEXT_GENERATION.fetch_add(1, Ordering::Relaxed),
             ns,
             info,
-            stored,
+            etag: stored.as_ref().and_then(etag_of),
+            stored: stored.as_ref().and_then(encode),
             schema_source,
             compiled_schema,
             problems,
@@ -115,6 +118,25 @@ impl Collection {
             collection.problems.error("mcp", "the users, ACL and apps collections are never resources");
         }
         collection
+    }
+
+    /// Its metadata document, as stored.
+    pub fn stored(&self) -> Option<Document> {
+        Document::try_from(self.stored.as_deref()?).ok()
+    }
+
+    pub fn has_metadata(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// One top-level field of its metadata document.
+    pub fn stored_field(&self, name: &str) -> Option<RawBsonRef<'_>> {
+        self.stored.as_ref()?.get(name).ok()?
+    }
+
+    /// Whether compiling these would give the same. The order of keys counts, since a `$sort` depends on it.
+    pub(super) fn comes_from(&self, info: Option<&CollectionInfo>, stored: Option<&Document>) -> bool {
+        self.info.as_ref() == info && self.stored == stored.and_then(encode)
     }
 
     /// Whether it, or any of its aggregations or streams, has opted in.
@@ -127,12 +149,7 @@ impl Collection {
     pub fn schema(&self) -> Result<Option<&Schema>, &str> {
         match &self.compiled_schema {
             Some(compiled) => compiled.schema.as_ref().map(Some).map_err(String::as_str),
-            None if self
-                .stored
-                .as_ref()
-                .and_then(|stored| stored.get("jsonSchema"))
-                .is_some_and(|value| *value != Bson::Null) =>
-            {
+            None if self.stored_field("jsonSchema").is_some_and(|value| value != RawBsonRef::Null) => {
                 Err("`jsonSchema` is malformed")
             }
             None => Ok(None),
@@ -151,6 +168,11 @@ impl Collection {
     pub(super) fn schema_is_current(&self, schemas: &SchemaStore) -> bool {
         self.compiled_schema.as_ref().is_none_or(|compiled| schemas.is_current(compiled))
     }
+}
+
+/// Whatever MongoDB has stored can be encoded.
+fn encode(stored: &Document) -> Option<RawDocumentBuf> {
+    RawDocumentBuf::try_from(stored).ok()
 }
 
 fn read_schema_source(metadata: &mut Reader<'_, '_>, db: &str) -> Option<SchemaSource> {

@@ -87,13 +87,13 @@ impl Snapshot {
         stored: Option<Document>,
         settings: &Settings,
     ) -> bool {
-        let known = self.collection(&ns);
-        if ns.is_reserved()
-            || known.map_or((&None, &None), |known| (&known.info, &known.stored)) == (&info, &stored)
-        {
+        let is_gone = info.is_none() && stored.is_none();
+        let is_known =
+            self.collection(&ns).map_or(is_gone, |known| known.comes_from(info.as_ref(), stored.as_ref()));
+        if ns.is_reserved() || is_known {
             return false;
         }
-        if info.is_none() && stored.is_none() {
+        if is_gone {
             self.databases.get_mut(&ns.db).map(|database| database.collections.remove(&ns.coll));
         } else {
             self.compile_collection(ns, info, stored, settings);
@@ -105,9 +105,7 @@ impl Snapshot {
     pub(super) fn recompile(&mut self, ns: &Namespace, settings: &Settings) -> bool {
         let known = self.collection(ns).cloned();
         known
-            .map(|known| {
-                self.compile_collection(ns.clone(), known.info.clone(), known.stored.clone(), settings)
-            })
+            .map(|known| self.compile_collection(ns.clone(), known.info.clone(), known.stored(), settings))
             .is_some()
     }
 

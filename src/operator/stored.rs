@@ -21,7 +21,7 @@ pub(super) fn definitions(snapshot: &Snapshot) -> Definitions {
         add(Key::Database(db.clone()), database.metadata.as_ref().map(|metadata| &metadata.stored));
     }
     for collection in snapshot.collections() {
-        add(Key::Collection(collection.ns.clone()), collection.stored.as_ref());
+        add(Key::Collection(collection.ns.clone()), collection.stored().as_ref());
     }
     for (schema, stored) in snapshot.schemas.documents() {
         add(Key::Schema { db: schema.db.clone(), id: id_of(stored) }, Some(stored));

@@ -65,7 +65,7 @@ pub(crate) async fn suggest(
         "description": describe(&ns.coll, &sample, &sensitive),
         "examples": [example(&sample, &sensitive)],
     };
-    let mut metadata = metadata_from_stored(collection.stored.clone().unwrap_or_default());
+    let mut metadata = metadata_from_stored(collection.stored().unwrap_or_default());
     metadata.remove("_id");
     metadata.remove(ETAG);
     metadata.entry("mcp").or_insert_with(|| block.clone().into());

@@ -109,3 +109,17 @@ async fn a_burst_is_folded_and_dropped_or_renamed_namespaces_are_noticed() {
     rename("shop.backup", "shop._properties").await;
     agent.expect_paths(&["/shop/orders"]).await;
 }
+
+#[tokio::test]
+async fn a_change_in_the_order_of_keys_alone_is_noticed() {
+    let sorted_by = |sort| json!({"aggrs": [{"uri": "first", "stages": [{"_$sort": sort}, {"_$limit": 1}]}]});
+    let app = TestApp::builder()
+        .collection("shop.orders", sorted_by(json!({"a": 1, "b": 1})))
+        .documents("shop.orders", json!([{"_id": 1, "a": 1, "b": 2}, {"_id": 2, "a": 2, "b": 1}]))
+        .start()
+        .await;
+    let first = async || app.admin().get("/shop/orders/_aggrs/first").await.json()[0]["_id"].clone();
+    assert_eq!(first().await, 1);
+    app.mongo.set_metadata("shop.orders", sorted_by(json!({"b": 1, "a": 1}))).await;
+    eventually("the new order applies", async || first().await == 2).await;
+}
