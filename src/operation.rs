@@ -282,7 +282,7 @@ pub(crate) struct Watch {
 /// How events reach the caller.
 #[derive(Clone, Debug)]
 pub(crate) enum Delivery {
-    /// Over an open connection, after the event with this resume token.
+    /// Over an open connection, after the event with this id.
     Push {
         after: Option<String>,
     },
@@ -300,6 +300,8 @@ pub(crate) struct BoundStream {
     pub stages: Vec<Document>,
     /// Whether events carry pre- and post-images rather than a later lookup.
     pub images: bool,
+    /// Whether the caller is kept from some rows or fields.
+    pub is_restricted: bool,
     /// The field of the event that `notify_when` reads.
     pub audience_field: Option<String>,
     /// The definition that it came from.

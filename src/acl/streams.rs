@@ -53,19 +53,21 @@ impl Grant<'_> {
         own_stages: Vec<Document>,
     ) -> Result<Authorized<BoundStream>> {
         let scope = self.read_scope(ns)?;
-        let images = scope.hides_rows()
-            && self
-                .gate
-                .snapshot
-                .collection(ns)
-                .and_then(|collection| collection.info.as_ref())
-                .is_some_and(|info| info.has_images);
+        let images = scope.hides_rows() && self.gate.snapshot.has_images(ns);
+        let is_restricted = scope.hides_rows() || scope.hides_fields();
         let mut stages =
             if scope.hides_rows() { row_stages(scope.rows(), images, sight)? } else { Vec::new() };
         stages.extend(scope.projections().iter().flat_map(|projection| field_stages(projection, &scope)));
         stages.extend(own_stages);
         Ok(Authorized {
-            operation: BoundStream { ns: ns.clone(), stages, images, audience_field: None, revision: 0 },
+            operation: BoundStream {
+                ns: ns.clone(),
+                stages,
+                images,
+                is_restricted,
+                audience_field: None,
+                revision: 0,
+            },
             scope,
         })
     }

@@ -293,7 +293,10 @@ impl Parser<'_> {
                 }
             }
             None if is_push => Delivery::Push {
-                after: request.header("last-event-id").and_then(crate::streams::token_of_event_id),
+                after: request
+                    .header("last-event-id")
+                    .or(request.parameter(crate::streams::LAST_EVENT_ID))
+                    .map(str::to_owned),
             },
             None => {
                 return Err(Error::invalid(

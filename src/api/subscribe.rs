@@ -11,7 +11,7 @@ use crate::ejson::JsonMode;
 use crate::engine::{Data, Job};
 use crate::error::{Error, ErrorCode, Result};
 use crate::operation::{BoundStream, Delivery, Watch};
-use crate::streams::{LAST_EVENT_ID, Poll, Reason, Subscriber, Subscription, token_of_event_id};
+use crate::streams::{Poll, Reason, Subscriber, Subscription};
 
 const RENEW_AGAIN: Duration = Duration::from_millis(250);
 
@@ -30,7 +30,6 @@ impl Api {
         let Watch { audience, delivery, .. } = watch;
         match delivery {
             Delivery::Push { after } => {
-                let after = after.or_else(|| token_of_event_id(call.request.parameter(LAST_EVENT_ID)?));
                 let subscriber =
                     Subscriber { user: call.principal.name().to_owned(), json: job.json, audience, after };
                 self.subscribe(call, stream, subscriber, Self::plan_stream).await.map(Outcome::Stream)
@@ -130,6 +129,7 @@ impl Api {
         let (api, mut rechecks) = (self.clone(), self.store.rechecks());
         // Something may have changed since the call was judged.
         rechecks.mark_changed();
+        let had_images = call.snapshot.has_images(&stream.ns);
         // Only the request is kept, so that an old snapshot does not live as long as the connection.
         let Call { mut principal, request, profile, .. } = call.clone();
         async move {
@@ -157,6 +157,9 @@ impl Api {
                 };
                 match replan(&api, &call).as_ref().map(Authorized::operation) {
                     Ok(current) if *current == stream => {}
+                    Ok(_) if call.snapshot.has_images(&stream.ns) != had_images => {
+                        return Reason::DefinitionChanged;
+                    }
                     Ok(current) if current.revision == stream.revision => return Reason::PermissionChanged,
                     Err(error) if error.code() == ErrorCode::Forbidden => return Reason::PermissionChanged,
                     _ => return Reason::DefinitionChanged,

@@ -187,20 +187,21 @@ impl McpAware for MongoProvider {
 
     async fn context(&self, ctx: &McpContext, resource: &McpResource) -> Result<McpResource> {
         let Pinned { snapshot, route } = Pinned::of(resource)?;
-        let (view, resource) = (self.view(snapshot, ctx), resource.clone());
+        let (view, mut resource) = (self.view(snapshot, ctx), resource.clone());
         if let Target::Database(name, _) = &route.target {
             return Ok(database::detail(view, name, resource));
         }
         let (collection, place) = place_of(snapshot, route)?;
+        if resource.subscribable
+            && !matches!(place, Place::Stream(_))
+            && stream::withholds_deletes(view, route)
+        {
+            resource.warnings.push("You see only some rows and this collection keeps no pre-images, so deletes are withheld from a subscription.".into());
+        }
         Ok(match (place, pipeline::at(collection, place)) {
-            (Place::Stream(_), Some(stored)) => stream::detail(
-                view,
-                route,
-                collection,
-                stored,
-                resource,
-                self.api.hub.require_change_streams().err(),
-            ),
+            (Place::Stream(_), Some(stored)) => {
+                stream::detail(view, route, stored, resource, self.api.hub.require_change_streams().err())
+            }
             (_, Some(stored)) => pipeline::detail(stored, resource),
             (_, None) => collection::detail(
                 view,

@@ -7,10 +7,10 @@ use super::pipeline;
 use super::repair::Repair;
 use super::road::Prepared;
 use super::view::View;
-use crate::api::{ApiRequest, Route, encode};
+use crate::api::{ApiRequest, Route, Target, encode};
 use crate::error::{Error, Result};
 use crate::mcp::{Action, Call, Descriptor, McpResource, Param, ParamType, Transport};
-use crate::metadata::{Collection, StoredPipeline};
+use crate::metadata::StoredPipeline;
 
 pub(super) const SUBSCRIBE: &str = "subscribe";
 const POLL: &str = "poll";
@@ -57,7 +57,6 @@ pub(super) fn build(view: View<'_>, route: &Route, stored: &StoredPipeline) -> O
 pub(super) fn detail(
     view: View<'_>,
     route: &Route,
-    collection: &Collection,
     stored: &StoredPipeline,
     resource: McpResource,
     unusable: Option<Error>,
@@ -75,9 +74,7 @@ pub(super) fn detail(
         transport("sse", SUBSCRIBE, Some(if is_secure { "https" } else { "http" }), Some(EVENT_STREAM)),
         transport("http", POLL, None, None),
     ]);
-    let filters_rows =
-        view.gate.standing(&Method::GET, route).is_some_and(|standing| standing.filters_rows());
-    if filters_rows && !collection.info.as_ref().is_some_and(|info| info.has_images) {
+    if withholds_deletes(view, route) {
         resource.warnings.push("You see only some rows, and this collection keeps no pre- and post-images, so deletes are withheld and events have no updateDescription.".into());
     }
     resource.warnings.extend(unusable.map(|error| error.to_string()));
@@ -89,6 +86,12 @@ pub(super) fn detail(
             .map(|text| ("event_type".to_owned(), text.into())),
     );
     resource
+}
+
+/// Whether changes at `route` reach this caller through a row filter with no images to judge a deleted row by.
+pub(super) fn withholds_deletes(view: View<'_>, route: &Route) -> bool {
+    matches!(&route.target, Target::Collection(ns, _) if !view.gate.snapshot.has_images(ns))
+        && view.gate.standing(&Method::GET, route).is_some_and(|standing| standing.filters_rows())
 }
 
 pub(super) fn prepare(

@@ -118,7 +118,12 @@ impl Tools {
 
     /// A document's URI, or one with arguments, follows the resource that it is part of.
     pub(super) async fn subscribe(&self, ctx: &McpContext, uri: &str) -> Result<Changes> {
-        let (found, ..) = self.resolve(ctx, uri)?;
+        let (found, read, args) = self.resolve(ctx, uri)?;
+        // Arguments only narrow a read, but they could widen a stream.
+        if read.is_none() && !args.is_empty() {
+            return Err(Error::invalid("A subscription to this resource takes no arguments")
+                .with_hint("Subscribe to it without them, or call it with read_api."));
+        }
         if !found.resource.subscribable {
             return Err(Error::invalid("This resource cannot be subscribed to"));
         }

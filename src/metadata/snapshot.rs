@@ -64,6 +64,13 @@ impl Snapshot {
             .collect()
     }
 
+    /// Whether MongoDB keeps pre- and post-images of the collection's rows.
+    pub fn has_images(&self, ns: &Namespace) -> bool {
+        self.collection(ns)
+            .and_then(|collection| collection.info.as_ref())
+            .is_some_and(|info| info.has_images)
+    }
+
     /// Sets a database's metadata document, compiling it if it is new. Returns whether anything changed.
     pub fn set_database(&mut self, db: &str, stored: Option<Document>, settings: &Settings) -> bool {
         if self
@@ -99,6 +106,13 @@ impl Snapshot {
             self.compile_collection(ns, info, stored, settings);
         }
         true
+    }
+
+    /// A copy that has `collection` in place of its namesake, to try a change on.
+    pub fn with_collection(&self, collection: Collection) -> Self {
+        let (mut copy, ns) = (self.clone(), collection.ns.clone());
+        copy.databases.entry(ns.db).or_default().collections.insert(ns.coll, Arc::new(collection));
+        copy
     }
 
     /// Compiles a collection again, which also retires what is cached about it.

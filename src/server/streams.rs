@@ -33,19 +33,19 @@ pub(super) fn respond(
         }
         return Ok(event_stream(subscription));
     };
-    let text_of = if request.parameter(LAST_EVENT_ID).is_some() { Event::json_with_id } else { Event::json };
+    let with_ids = request.parameter(LAST_EVENT_ID).is_some();
     let tasks = node.api.tasks.clone();
     // Clients send nothing but control frames, and the default buffers are 128 KiB for each connection.
     let upgrade =
         upgrade.read_buffer_size(256).write_buffer_size(8 * 1024).max_message_size(1024).max_frame_size(1024);
     Ok(upgrade.on_upgrade(move |socket| {
-        tasks.track_future(async move { drop(carry(socket, subscription, text_of).await) })
+        tasks.track_future(async move { drop(carry(socket, subscription, with_ids).await) })
     }))
 }
 
 fn event_stream(mut subscription: Subscription) -> Response {
     let frames = async_stream::stream! {
-        yield Ok::<_, Infallible>(Bytes::from_static(b":\n\n"));
+        yield Ok::<_, Infallible>(keep_alive(&subscription));
         loop {
             yield Ok(match tokio::time::timeout(KEEP_ALIVE, subscription.next()).await {
                 Ok(Ok(run)) if run.len() == 1 => run[0].frame().clone(),
@@ -55,7 +55,7 @@ fn event_stream(mut subscription: Subscription) -> Response {
                     yield Ok(format!("event:close\ndata:{}\n\n", json!({ "code": code, "message": message })).into());
                     break;
                 }
-                Err(_) => Bytes::from_static(b":\n\n"),
+                Err(_) => keep_alive(&subscription),
             });
         }
     };
@@ -67,11 +67,24 @@ fn event_stream(mut subscription: Subscription) -> Response {
         .into_response()
 }
 
+/// A comment. An id with no data moves a client's `Last-Event-ID` on, and is no event.
+fn keep_alive(subscription: &Subscription) -> Bytes {
+    subscription.quiet_id().map_or(Bytes::from_static(b":\n\n"), |id| format!(":\nid:{id}\n\n").into())
+}
+
 async fn carry(
     mut socket: WebSocket,
     mut subscription: Subscription,
-    text_of: fn(&Event) -> Bytes,
+    with_ids: bool,
 ) -> Result<(), axum::Error> {
+    let text_of = if with_ids { Event::json_with_id } else { Event::json };
+    let position = |subscription: &Subscription| {
+        let id = with_ids.then(|| subscription.quiet_id())??;
+        Some(Message::text(format!(r#"{{"_id":{id}}}"#)))
+    };
+    if let Some(position) = position(&subscription) {
+        socket.send(position).await?;
+    }
     let reason = loop {
         tokio::select! {
             run = subscription.next() => match run {
@@ -84,7 +97,9 @@ async fn carry(
                 Err(reason) => break reason,
             },
             received = socket.recv() => if received.transpose()?.is_none() { return Ok(()) },
-            () = tokio::time::sleep(KEEP_ALIVE) => socket.send(Message::Ping(Bytes::new())).await?,
+            () = tokio::time::sleep(KEEP_ALIVE) => {
+                socket.send(position(&subscription).unwrap_or(Message::Ping(Bytes::new()))).await?;
+            }
         }
     };
     drop(subscription);

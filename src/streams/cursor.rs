@@ -13,11 +13,16 @@ use mongodb::options::{ChangeStreamOptions, FullDocumentBeforeChangeType, FullDo
 
 use super::event::token_of;
 use crate::cluster::code_of;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::operation::BoundStream;
 
 const HISTORY_LOST: i32 = 286;
 const STREAM_FATAL: i32 = 280;
+const IMAGE_MISSING: i32 = 47;
+/// MongoDB ends a stream at an event of over 16 MiB, and an update can hold a large value twice.
+const MAX_EVENT_BYTES: i32 = 15 * 1024 * 1024;
+
+const STUCK: &str = "If a stage fails on one event, only starting again without a cursor gets past it.";
 
 /// What one read gave.
 enum Step {
@@ -140,13 +145,24 @@ impl Source {
         mut options: ChangeStreamOptions,
     ) -> mongodb::error::Result<ChangeStream<RawDocumentBuf>> {
         let BoundStream { ns, stages, images, .. } = &self.stream;
+        // A row filter would silently drop an event whose image is missing.
         options.full_document =
-            Some(if *images { FullDocumentType::WhenAvailable } else { FullDocumentType::UpdateLookup });
-        options.full_document_before_change = images.then_some(FullDocumentBeforeChangeType::WhenAvailable);
+            Some(if *images { FullDocumentType::Required } else { FullDocumentType::UpdateLookup });
+        options.full_document_before_change = images.then_some(FullDocumentBeforeChangeType::Required);
         options.max_await_time = Some(self.patience);
         let collection = ns.on::<Document>(&self.client);
-        Ok(collection.watch().with_options(options).pipeline(stages.clone()).await?.with_type())
+        let stages = stages.iter().cloned().chain([trim_large_updates()]);
+        Ok(collection.watch().with_options(options).pipeline(stages).await?.with_type())
     }
+}
+
+/// A stage that keeps an event within [`MAX_EVENT_BYTES`]. `$bsonSize` of the whole event would itself fail.
+fn trim_large_updates() -> Document {
+    let size =
+        |field| doc! { "$cond": [{ "$eq": [{ "$type": field }, "object"] }, { "$bsonSize": field }, 0] };
+    let is_too_large =
+        doc! { "$gt": [{ "$add": [size("$fullDocument"), size("$updateDescription")] }, MAX_EVENT_BYTES] };
+    doc! { "$set": { "updateDescription": { "$cond": [is_too_large, "$$REMOVE", "$updateDescription"] } } }
 }
 
 fn driver_position(changes: &ChangeStream<RawDocumentBuf>) -> Option<String> {
@@ -159,10 +175,18 @@ fn misses_token(error: &mongodb::error::Error) -> bool {
 }
 
 fn failure(error: mongodb::error::Error) -> Error {
-    if code_of(&error) != Some(HISTORY_LOST) {
-        return error.into();
-    }
-    Error::invalid("This cursor is older than MongoDB's oplog, so the events after it are gone")
+    let lost = match code_of(&error) {
+        Some(HISTORY_LOST) => "This cursor is older than MongoDB's oplog, so the events after it are gone",
+        Some(IMAGE_MISSING) => {
+            "This cursor is older than the collection's pre- and post-images, which your row filter is applied to"
+        }
+        _ => {
+            let error = Error::from(error);
+            let is_lasting = matches!(error.code(), ErrorCode::InvalidArgument | ErrorCode::LimitExceeded);
+            return if is_lasting { error.with_hint(STUCK) } else { error };
+        }
+    };
+    Error::invalid(lost)
         .with_status(StatusCode::GONE)
         .with_hint("Read the collection for its current state, then start again without a cursor.")
 }

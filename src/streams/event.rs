@@ -5,12 +5,11 @@ use std::ops::Range;
 use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 use bytes::Bytes;
 
+use super::id::Ids;
 use crate::document::{elements, path};
-use crate::ejson::{self, JsonMode, write_document};
+use crate::ejson::{JsonMode, write_document};
 use crate::error::Result;
 
-/// The query parameter that stands in for `Last-Event-ID`, which a browser's WebSocket cannot send.
-pub(crate) const LAST_EVENT_ID: &str = "last_event_id";
 /// What MongoDB sends when the collection itself goes. The stream then ends with a reason.
 const ENDINGS: [&str; 4] = ["drop", "rename", "dropDatabase", "invalidate"];
 
@@ -20,6 +19,7 @@ pub(crate) struct Event {
     /// The resume token. Tokens sort as their events do.
     pub(super) token: String,
     frame: Bytes,
+    id: Range<usize>,
     json: Range<usize>,
     /// The text in the field that `notify_when` names.
     audience: Vec<String>,
@@ -30,13 +30,16 @@ impl Event {
     pub(super) fn new(
         raw: &RawDocument,
         mode: JsonMode,
+        ids: &Ids,
         audience_field: Option<&str>,
     ) -> Result<Option<Self>> {
         if raw.get_str("operationType").is_ok_and(|kind| ENDINGS.contains(&kind)) {
             return Ok(None);
         }
         let token = token_of(raw)?.to_owned();
-        let mut frame = format!("id:{}\nevent:change\ndata:", event_id(&token));
+        let mut frame = format!("id:{}", ids.of(&token)?);
+        let id = "id:".len()..frame.len();
+        frame.push_str("\nevent:change\ndata:");
         let start = frame.len();
         write_document(
             &mut frame,
@@ -50,7 +53,7 @@ impl Event {
             .transpose()?
             .flatten();
         let audience = named.iter().flat_map(elements).filter_map(Bson::as_str).map(str::to_owned).collect();
-        Ok(Some(Self { token, frame: frame.into(), json, audience }))
+        Ok(Some(Self { token, frame: frame.into(), id, json, audience }))
     }
 
     /// The whole Server-Sent Event.
@@ -66,7 +69,7 @@ impl Event {
     pub fn json_with_id(&self) -> Bytes {
         let fields = &self.frame[self.json.start + 1..self.json.end];
         let separator = if fields == b"}" { "" } else { "," };
-        [format!(r#"{{"_id":{}{separator}"#, event_id(&self.token)).as_bytes(), fields].concat().into()
+        [br#"{"_id":"#, &self.frame[self.id.clone()], separator.as_bytes(), fields].concat().into()
     }
 
     pub(super) fn is_for(&self, audience: Option<&str>) -> bool {
@@ -92,15 +95,4 @@ pub(super) fn shape(raw: &RawDocument, names: &[&'static str]) -> Result<RawDocu
         }
     }
     Ok(shaped)
-}
-
-/// A resume token as an SSE id.
-pub(super) fn event_id(token: &str) -> String {
-    format!(r#"{{"_data": "{token}"}}"#)
-}
-
-/// The resume token in a `Last-Event-ID` header, if it holds one.
-pub(crate) fn token_of_event_id(id: &str) -> Option<String> {
-    let token = ejson::parse(id, 2).ok()?.as_document()?.get_str("_data").ok()?.to_uppercase();
-    (!token.is_empty() && hex::decode(&token).is_ok()).then_some(token)
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bson::RawDocumentBuf;
 use futures::FutureExt;
 use http::StatusCode;
 use mongodb::Client;
@@ -12,6 +13,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::cursor::Cursor;
+use super::id::Ids;
 use super::inbox::Inbox;
 use super::{Event, Reason};
 use crate::ejson::JsonMode;
@@ -26,7 +28,8 @@ const RUN_BYTES: usize = 64 * 1024;
 
 pub(super) struct Feed {
     pub stream: BoundStream,
-    pub json: JsonMode,
+    json: JsonMode,
+    ids: Ids,
     pub inboxes: Mutex<HashMap<u64, Arc<Inbox>>>,
     /// Where the cursor is, or why it would not open. `None` until one is known.
     position: watch::Sender<Option<Result<String>>>,
@@ -34,8 +37,20 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub fn new(stream: BoundStream, json: JsonMode, stop: CancellationToken) -> Self {
-        Self { stream, json, inboxes: Mutex::default(), position: watch::Sender::new(None), stop }
+    pub fn new(stream: BoundStream, json: JsonMode, ids: Ids, stop: CancellationToken) -> Self {
+        Self { stream, json, ids, inboxes: Mutex::default(), position: watch::Sender::new(None), stop }
+    }
+
+    /// `None` for an event that subscribers do not get.
+    pub fn event(&self, raw: &RawDocumentBuf) -> Result<Option<Arc<Event>>> {
+        Ok(Event::new(raw, self.json, &self.ids, self.stream.audience_field.as_deref())?.map(Arc::new))
+    }
+
+    /// The id of the cursor's position, if that is past `seen` and the reader of `inbox` has taken all before it.
+    pub fn id_reached(&self, inbox: &Inbox, seen: &str) -> Option<String> {
+        let _no_delivery = self.inboxes.lock();
+        let position = self.position.borrow().clone()?.ok()?;
+        (inbox.is_waiting() && position.as_str() > seen).then(|| self.ids.of(&position).ok())?
     }
 
     /// Waits for the cursor to open. Every event after the token that this gives reaches the inboxes.
@@ -89,21 +104,22 @@ impl Feed {
 
     /// Keeps `after` at the token from which another cursor would lose nothing.
     async fn pump(&self, cursor: &mut Cursor, after: &mut Option<String>) -> Result<()> {
-        let mut next = cursor.next().await;
+        let mut next = self.wait(cursor).await;
         loop {
             let (mut run, mut bytes) = (Vec::new(), 0);
             // Takes what the driver already holds. `pending` is whatever stopped that.
             let pending = loop {
                 let Some(Ok(raw)) = next else { break Some(next) };
                 bytes += raw.as_bytes().len();
-                run.extend(Event::new(&raw, self.json, self.stream.audience_field.as_deref())?.map(Arc::new));
+                run.extend(self.event(&raw)?);
                 match (bytes < RUN_BYTES).then(|| cursor.next().now_or_never()).flatten() {
                     Some(ready) => next = ready,
                     None => break None,
                 }
             };
             if let Some(last) = run.last() {
-                self.inboxes.lock().values().for_each(|inbox| inbox.deliver(&run));
+                let inboxes = self.inboxes.lock();
+                inboxes.values().for_each(|inbox| inbox.deliver(&run));
                 *after = Some(last.token.clone());
                 self.position.send_replace(Some(Ok(last.token.clone())));
             }
@@ -116,9 +132,22 @@ impl Feed {
                 Some(_) => return Ok(()),
                 None => {
                     tokio::task::yield_now().await;
-                    cursor.next().await
+                    self.wait(cursor).await
                 }
             };
+        }
+    }
+
+    /// [`Cursor::next`], for when every earlier event has been handed out. The position moves on meanwhile.
+    async fn wait(&self, cursor: &mut Cursor) -> Option<Result<RawDocumentBuf>> {
+        loop {
+            let next = cursor.next_if_any().await.transpose();
+            if next.is_some() || cursor.has_ended() {
+                return next;
+            }
+            if let Some(position) = cursor.position() {
+                self.position.send_replace(Some(Ok(position)));
+            }
         }
     }
 }

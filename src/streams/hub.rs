@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::feed::Feed;
+use super::id::{Ids, token_in};
 use super::inbox::Inbox;
 use super::subscription::{Membership, Subscription};
 use crate::acl::Authorized;
@@ -33,7 +34,7 @@ pub(crate) struct Subscriber {
     pub user: String,
     pub json: JsonMode,
     pub audience: Option<String>,
-    /// The token of the last event that they saw.
+    /// The last id that they saw.
     pub after: Option<String>,
 }
 
@@ -87,9 +88,9 @@ impl Hub {
         subscriber: Subscriber,
     ) -> Result<Subscription> {
         self.require_change_streams()?;
-        let BoundStream { ns, stages, images, audience_field, .. } = stream.operation();
+        let BoundStream { ns, stages, images, is_restricted, audience_field, .. } = stream.operation();
         let key = (
-            doc! { "ns": ns.to_string(), "stages": stages, "images": images, "audience": audience_field }
+            doc! { "ns": ns.to_string(), "stages": stages, "images": images, "restricted": is_restricted, "audience": audience_field }
                 .to_vec()?,
             subscriber.json,
         );
@@ -109,11 +110,13 @@ impl Hub {
             Membership { hub: self.clone(), key, feed, id, inbox, _claims: claims }
         };
         let joined_at = membership.feed.opened().await?;
-        Subscription::start(membership, subscriber.after, joined_at).await
+        let after = subscriber.after.and_then(|id| token_in(&id, &self.sealer));
+        Subscription::start(membership, after, joined_at).await
     }
 
     fn start_feed(self: &Arc<Self>, key: FeedKey, stream: BoundStream) -> Arc<Feed> {
-        let feed = Arc::new(Feed::new(stream, key.1, self.shutdown.child_token()));
+        let ids = if stream.is_restricted { Ids::Sealed(self.sealer.clone()) } else { Ids::Plain };
+        let feed = Arc::new(Feed::new(stream, key.1, ids, self.shutdown.child_token()));
         let (hub, running) = (self.clone(), feed.clone());
         tokio::spawn(async move {
             let reason = running.run(&hub.client).await;

@@ -37,7 +37,7 @@ impl Reason {
             Self::Unconfirmed => ("unavailable", "The server cannot confirm permissions with MongoDB"),
             Self::TooSlow => ("too_slow", "Events came faster than you read them; resume from the last one"),
             Self::CollectionGone => ("collection_gone", "The collection was dropped or renamed"),
-            Self::HistoryLost => ("history_lost", "The position is older than MongoDB's oplog"),
+            Self::HistoryLost => ("history_lost", "MongoDB no longer has all that came after the position"),
             Self::Failed => ("failed", "MongoDB refused the stream's pipeline; the server's log says why"),
             Self::ShuttingDown => {
                 ("shutting_down", "The server is shutting down; resume from the last event")
@@ -113,6 +113,12 @@ impl Inbox {
 
     pub(super) fn reason(&self) -> Option<Reason> {
         self.queue.lock().ended.filter(|_| self.closed.is_cancelled())
+    }
+
+    /// Whether it is open, and its reader has taken every event so far.
+    pub(super) fn is_waiting(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.ended.is_none() && queue.events.is_empty()
     }
 
     /// Waits until [`Inbox::take`] may have something to say.

@@ -4,12 +4,14 @@ mod cursor;
 mod event;
 mod feed;
 mod hub;
+mod id;
 mod inbox;
 mod poll;
 mod subscription;
 
-pub(crate) use event::{Event, LAST_EVENT_ID, token_of_event_id};
+pub(crate) use event::Event;
 pub(crate) use hub::{Hub, Subscriber};
+pub(crate) use id::LAST_EVENT_ID;
 pub(crate) use inbox::Reason;
 pub(crate) use poll::Poll;
 pub(crate) use subscription::Subscription;

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::cursor::Cursor;
 use super::event::{shape, token_of};
+use super::id::{Ids, Position};
 use super::{Event, Hub};
 use crate::acl::Authorized;
 use crate::engine::{Data, Job, Rows};
@@ -16,11 +16,6 @@ use crate::operation::BoundStream;
 const QUICK_READ: Duration = Duration::from_millis(10);
 /// Also how long a poll that has events waits for more.
 const WAITING_READ: Duration = Duration::from_millis(200);
-
-#[derive(Serialize, Deserialize)]
-struct Position {
-    token: String,
-}
 
 const TOO_LARGE: &str =
     "The first event is too large, so its document is left out. Read that with `get` and `keys`.";
@@ -82,7 +77,7 @@ impl Hub {
                 }
                 continue;
             };
-            if let Some(event) = Event::new(&raw, job.json, stream.audience_field.as_deref())?
+            if let Some(event) = Event::new(&raw, job.json, &Ids::Plain, stream.audience_field.as_deref())?
                 .filter(|event| event.is_for(audience.as_deref()))
                 && !rows.push_with(|json, _| {
                     std::str::from_utf8(&event.json())

@@ -1,6 +1,6 @@
 //! One subscriber's view of a feed. One who resumes first reads what they missed, then shares the feed's cursor.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -47,6 +47,9 @@ impl Drop for Membership {
 pub(crate) struct Subscription {
     runs: BoxStream<'static, Result<Vec<Arc<Event>>, Reason>>,
     inbox: Arc<Inbox>,
+    feed: Arc<Feed>,
+    /// The token that its backlog reached, once all of that has been taken.
+    caught_up: Arc<OnceLock<String>>,
 }
 
 impl Subscription {
@@ -56,11 +59,13 @@ impl Subscription {
         after: Option<String>,
         joined_at: String,
     ) -> Result<Self> {
-        let inbox = membership.inbox.clone();
+        let (inbox, feed) = (membership.inbox.clone(), membership.feed.clone());
         let mut backlog = match after {
             Some(after) => Some(read_backlog(&membership, after).await.map_err(unresumable)?),
             None => None,
         };
+        let caught_up = Arc::new(if backlog.is_some() { OnceLock::new() } else { String::new().into() });
+        let backlog_end = caught_up.clone();
         let runs = async_stream::try_stream! {
             let mut seen = String::new();
             while let Some((events, reached)) = backlog.take() {
@@ -77,20 +82,26 @@ impl Subscription {
                     backlog = Some(retry_backlog(&membership, &seen).await?);
                 }
             }
+            let seen = backlog_end.get_or_init(|| seen);
             loop {
                 let mut run = membership.inbox.take(RUN_BYTES).await?;
-                run.retain(|event| event.token > seen);
+                run.retain(|event| event.token > *seen);
                 if !run.is_empty() {
                     yield run;
                 }
             }
         };
-        Ok(Self { runs: runs.boxed(), inbox })
+        Ok(Self { runs: runs.boxed(), inbox, feed, caught_up })
     }
 
     /// Safe to cancel.
     pub async fn next(&mut self) -> Result<Vec<Arc<Event>>, Reason> {
         self.runs.next().await.unwrap_or(Err(Reason::ShuttingDown))
+    }
+
+    /// An id to resume from while no event comes, so that a quiet subscriber has one that is still in the oplog.
+    pub fn quiet_id(&self) -> Option<String> {
+        self.feed.id_reached(&self.inbox, self.caught_up.get()?)
     }
 
     /// A handle that ends this subscription from outside.
@@ -106,7 +117,7 @@ fn unresumable(error: Error) -> Error {
         return error;
     }
     Error::invalid("MongoDB cannot resume this stream from that event id")
-        .with_hint("Send an id that this stream gave, or none.")
+        .with_hint("If this stream gave that id, a stage fails on a later event. Connect without an id.")
 }
 
 /// Some events after the token `after`, and the token that they reach.
@@ -120,11 +131,7 @@ async fn read_backlog(membership: &Membership, after: String) -> Result<(Vec<Arc
             && let Some(raw) = cursor.next_if_any().await?
         {
             bytes += raw.as_bytes().len();
-            events.extend(
-                Event::new(&raw, feed.json, feed.stream.audience_field.as_deref())?
-                    .filter(|event| event.is_for(inbox.audience()))
-                    .map(Arc::new),
-            );
+            events.extend(feed.event(&raw)?.filter(|event| event.is_for(inbox.audience())));
         }
         Ok((events, cursor.position().unwrap_or(after)))
     });

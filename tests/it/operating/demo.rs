@@ -106,7 +106,7 @@ async fn the_printed_configuration_works_and_nothing_is_left_behind() {
     let mut examples = 0;
     for resource in resources {
         let context = demo.tool("mcp_discover", json!({"resource": resource["uri"]})).await;
-        // The stream rightly tells a caller with a row filter that deletes are withheld.
+        // A caller with a row filter is rightly told that deletes are withheld.
         let warnings = context["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
         assert_eq!(Vec::from_iter(warnings.filter(|text| !text.contains("deletes are withheld"))), [""; 0]);
         for example in context["examples"].as_array().into_iter().flatten() {
@@ -120,7 +120,11 @@ async fn the_printed_configuration_works_and_nothing_is_left_behind() {
     assert!(examples >= 10, "{examples}");
 
     let update = json!({"resource": "/warehouse/inventory", "action": "update", "args": {"id": "RTM-FST-101", "body": {"quantity": 8}}});
+    let mut poll = json!({"resource": "/warehouse/inventory/_streams/low-stock", "action": "poll"});
+    poll["cursor"] = demo.tool("read_api", poll.clone()).await["next_cursor"].take();
+    poll["args"] = json!({"wait_seconds": 25});
     assert_eq!(demo.tool("call_api", update).await["body"]["modified"], 1);
+    assert_eq!(demo.tool("read_api", poll).await["body"][0]["documentKey"]["_id"], "RTM-FST-101");
     assert_eq!(demo.get("admin", "/warehouse/inventory/RTM-FST-101").await["quantity"], 8);
     assert_eq!(demo.get("analyst", "/warehouse/inventory/_size").await["_size"], 120);
     let seen = demo.get("clerk", "/warehouse/inventory").await;

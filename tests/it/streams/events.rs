@@ -194,3 +194,29 @@ async fn a_stream_resumes_after_an_event_whose_row_no_longer_matches() {
     let resumed = analyst.get(&path).header("accept", "text/event-stream").header("last-event-id", &id);
     assert_eq!(Subscriber::from(resumed.events().await).ids(2).await, json!([2, 3]));
 }
+
+#[tokio::test]
+async fn a_subscriber_who_got_no_event_can_resume() {
+    let app = shop().start().await;
+    for (user, missed) in [("analyst", 1), ("clerk", 2)] {
+        let (caller, url) =
+            (app.user(user), format!("{}{ALL}?last_event_id=", app.url.replace("http:", "ws:")));
+        let mut response = caller.get(ALL).header("accept", "text/event-stream").open().await;
+        let opening = String::from_utf8(response.chunk().await.unwrap().unwrap().into()).unwrap();
+        let of_events = opening.lines().find_map(|line| line.strip_prefix("id:")).expect("an id").to_owned();
+        let mut socket = open_socket(&url, &caller.token().await).await.unwrap();
+        let first: Value =
+            serde_json::from_slice(&socket.next().await.unwrap().unwrap().into_data()).unwrap();
+        drop((response, socket));
+
+        app.mongo.insert(ITEMS, json!({"_id": missed, "site": "north"})).await;
+        for id in [of_events, first["_id"].to_string(), first["_id"]["_data"].as_str().unwrap().to_owned()] {
+            let request = caller.get(ALL).header("accept", "text/event-stream").header("last-event-id", &id);
+            assert_eq!(
+                Subscriber::from(request.events().await).ids(1).await,
+                json!([missed]),
+                "{user}: {id}"
+            );
+        }
+    }
+}

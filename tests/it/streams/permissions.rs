@@ -176,3 +176,41 @@ async fn every_form_of_row_filter_applies_to_the_events_document() {
         assert_eq!(subscriber.ids(1).await, json!(["shown"]), "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_cursor_from_before_the_images_is_refused_rather_than_skipping_updates() {
+    let app = shop().documents(ITEMS, json!({"_id": "n", "site": "north"})).start().await;
+    let (agent, mut connected) = (app.user("clerk").agent().await, subscribe(&app, "clerk").await);
+    let of_rows = async || agent.context("/shop/items").await.unwrap()["warnings"].to_string();
+    assert!(of_rows().await.contains("deletes are withheld"));
+    let start = poll(&agent, ALL, json!({}), &Value::Null).await.unwrap();
+    update(&app, "n", json!({"$set": {"quantity": 2}})).await;
+    assert_eq!(connected.ids(1).await, json!(["n"]));
+
+    let keep_images = doc! { "collMod": "items", "changeStreamPreAndPostImages": { "enabled": true } };
+    app.mongo.client.database("shop").run_command(keep_images).await.unwrap();
+    assert_eq!(connected.reason().await, "definition_changed");
+    assert_eq!(of_rows().await, "[]");
+    let error = poll(&agent, ALL, json!({"wait_seconds": 5}), &start["next_cursor"]).await.unwrap_err();
+    assert!(error.code == "invalid_argument" && error.mentions("images"), "{error:?}");
+}
+
+#[tokio::test]
+async fn an_event_id_does_not_spell_out_a_hidden_key_and_still_resumes() {
+    let anonymised = reads_shop("anonymised", json!({"projectResponse": {"_id": 0}}));
+    let app = shop().user("counter", &["anonymised"]).permission(anonymised).start().await;
+    let other = app.another_node("{}").await;
+    let (mut whole, mut masked) =
+        (listen(&app.user("analyst"), ALL).await, listen(&app.user("counter"), ALL).await);
+    app.mongo
+        .insert(ITEMS, json!([{"_id": "ann@example.com", "n": 1}, {"_id": "bo@example.com", "n": 2}]))
+        .await;
+
+    let key = hex::encode_upper("ann@example.com");
+    assert!(whole.next().await.unwrap().id.unwrap().contains(&key));
+    let id = masked.next().await.unwrap().id.unwrap();
+    assert!(!id.contains(&key), "{id}");
+    let request = other.user("counter").get(ALL).header("accept", "text/event-stream");
+    let mut resumed = Subscriber::from(request.header("last-event-id", &id).events().await);
+    assert_eq!(resumed.event().await["fullDocument"], json!({"n": 2}));
+}

@@ -3,7 +3,7 @@
 use bson::doc;
 use serde_json::{Value, json};
 
-use super::{ALL, BELOW, BY_TEAM, ITEMS, ids, items_metadata, listen, open_cursors, poll, shop};
+use super::{ALL, BELOW, BY_TEAM, ITEMS, ids, items_metadata, listen, open_cursors, poll, shop, update};
 use crate::support::{Cluster, Protocol, Topology, eventually};
 
 #[tokio::test]
@@ -147,4 +147,24 @@ async fn a_position_older_than_the_oplog_is_an_error_that_says_so() {
     assert!(error.code == "invalid_argument" && error.mentions("oplog"), "{error:?}");
     let resumed = analyst.get(ALL).header("accept", "text/event-stream").header("last-event-id", &id).await;
     assert!(resumed.expect(410).text.contains("oplog"));
+}
+
+#[tokio::test]
+async fn an_update_too_large_for_one_event_does_not_end_the_stream() {
+    let app = shop().documents(ITEMS, json!({"_id": 1})).start().await;
+    let agent = app.user("analyst").agent().await;
+    let mut cursor = poll(&agent, ALL, json!({}), &Value::Null).await.unwrap()["next_cursor"].take();
+    let mut events = listen(&app.user("analyst"), ALL).await;
+    update(&app, 1, json!({"$set": {"scan": "x".repeat(9_000_000)}})).await;
+    let large = events.next().await.unwrap().json();
+    assert!(large["fullDocument"]["scan"].is_string() && large.get("updateDescription").is_none());
+
+    app.mongo.insert(ITEMS, json!({"_id": 2})).await;
+    let mut polled = Vec::new();
+    while polled.len() < 2 {
+        let mut answer = poll(&agent, ALL, json!({"wait_seconds": 25}), &cursor).await.unwrap();
+        polled.append(answer["body"].as_array_mut().unwrap());
+        cursor = answer["next_cursor"].take();
+    }
+    assert_eq!(ids(&polled.into()), json!([1, 2]));
 }

@@ -109,7 +109,10 @@ async fn subscriptions_and_the_list_follow_permissions_and_definitions() {
             notifications.expect(method).await;
         }
     };
-    for (path, code) in [("/shop/private", -32002), ("/shop/absent", -32002), (BELOW, -32602)] {
+    let with_arguments = "/shop/items/_streams/by-team?team=red";
+    for (path, code) in
+        [("/shop/private", -32002), ("/shop/absent", -32002), (BELOW, -32602), (with_arguments, -32602)]
+    {
         let refusal =
             listeners[0].0.rpc("resources/subscribe", json!({"uri": format!("{}{path}", app.url)})).await;
         assert_eq!(refusal.unwrap_err()["code"], code, "{path}");

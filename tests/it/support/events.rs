@@ -36,11 +36,13 @@ impl Event {
 pub struct EventStream {
     response: reqwest::Response,
     unread: Vec<u8>,
+    /// How much of `unread` is known to hold no end of an event.
+    searched: usize,
 }
 
 impl EventStream {
     pub fn new(response: reqwest::Response) -> Self {
-        Self { response, unread: Vec::new() }
+        Self { response, unread: Vec::new(), searched: 0 }
     }
 
     /// The next event with data, or `None` once the stream has ended. Silence fails the test.
@@ -51,13 +53,15 @@ impl EventStream {
     /// Like `next`, but waits for ever.
     pub async fn read(&mut self) -> Option<Event> {
         loop {
-            while let Some(end) = self.unread.windows(2).position(|pair| pair == b"\n\n") {
-                let block: Vec<u8> = self.unread.drain(..end + 2).collect();
+            while let Some(end) = self.unread[self.searched..].windows(2).position(|pair| pair == b"\n\n") {
+                let block: Vec<u8> =
+                    self.unread.drain(..std::mem::take(&mut self.searched) + end + 2).collect();
                 let event = Event::parse(str::from_utf8(&block).unwrap());
                 if !event.data.is_empty() {
                     return Some(event);
                 }
             }
+            self.searched = self.unread.len().saturating_sub(1);
             self.unread.extend(self.response.chunk().await.ok()??);
         }
     }

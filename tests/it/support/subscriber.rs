@@ -23,6 +23,12 @@ pub async fn open_socket(url: &str, token: &str) -> Result<Socket, u16> {
     }
 }
 
+/// A ping, or a frame that holds only an id.
+fn is_keep_alive(frame: &Message) -> bool {
+    let Message::Text(text) = frame else { return frame.is_ping() };
+    text.starts_with(r#"{"_id":"#) && !text.contains(',')
+}
+
 /// An open change stream.
 pub enum Subscriber {
     Socket(Box<Socket>),
@@ -65,7 +71,7 @@ impl Subscriber {
             }
             Self::Socket(socket) => {
                 let mut frames =
-                    socket.filter(|frame| std::future::ready(!matches!(frame, Ok(Message::Ping(_)))));
+                    socket.filter(|frame| std::future::ready(!frame.as_ref().is_ok_and(is_keep_alive)));
                 match tokio::time::timeout(PATIENCE, frames.next()).await.expect("a frame in time") {
                     Some(Ok(Message::Text(text))) => Ok(serde_json::from_str(&text).unwrap()),
                     Some(Ok(Message::Close(Some(frame)))) => {
