@@ -86,8 +86,8 @@ pub fn run_cli() -> ExitCode {
     let command = Cli::try_parse().unwrap_or_else(|error| without_passwords(error).exit()).command;
     let finished = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let finished = runtime.block_on(command.run());
-        // A read of standard input cannot be cancelled, so the runtime does not wait for one.
-        runtime.shutdown_background();
+        // Stopping it would wait for a read of standard input, and can make the driver's tasks panic.
+        std::mem::forget(runtime);
         finished
     });
     finished.map_or_else(

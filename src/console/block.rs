@@ -6,8 +6,9 @@ use super::page::{Fields, link};
 use crate::api::{Place, Target};
 use crate::error::{Error, Result};
 use crate::metadata::escape::{Dots, escape_value, metadata_from_stored, metadata_to_stored, unescape_value};
-use crate::metadata::{Collection, DatabaseMetadata, Problem, Problems, Snapshot};
+use crate::metadata::{Collection, DatabaseMetadata, Problem, Problems, Severity, Snapshot};
 use crate::namespace::Namespace;
+use crate::operator::check::examples;
 use crate::settings::Settings;
 
 const BLOCK: &str = "mcp";
@@ -163,7 +164,25 @@ impl Holder {
         after.extend(metadata_to_stored(change));
         let problems = match self.namespace().cloned() {
             Some(ns) => {
-                Collection::compile(ns, None, Some(after), &mut snapshot.schemas.clone(), settings).problems
+                let info = snapshot.collection(&ns).and_then(|known| known.info.clone());
+                let changed = Collection::compile(
+                    ns.clone(),
+                    info,
+                    Some(after.clone()),
+                    &mut snapshot.schemas.clone(),
+                    settings,
+                );
+                let mut problems = changed.problems.clone();
+                for (problem, fix) in
+                    examples::of_collection(&ns, &after, &snapshot.with_collection(changed).into(), settings)
+                {
+                    let message = format!("{}. {fix}", problem.message);
+                    match problem.severity {
+                        Severity::Error => problems.error(problem.path, message),
+                        Severity::Warning => problems.warn(problem.path, message),
+                    }
+                }
+                problems
             }
             None => DatabaseMetadata::compile(after, settings).problems,
         };

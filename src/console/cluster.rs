@@ -144,6 +144,8 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
     let (query, show) = (visit.fields.text("q"), visit.fields.text("show"));
     let (mut rows, words) = (rows(&snapshot, settings), query.to_lowercase());
     rows.retain(|row| row.mentions(&words));
+    // The database of users and permissions seldom holds what the operator came for.
+    rows.sort_by_key(|row| database_of(row) == settings.auth.users.db);
     let tiles = FILTERS.map(|(name, title, keeps)| Tile {
         title,
         count: rows.iter().filter(|row| keeps(row)).count(),

@@ -98,12 +98,23 @@ pub(super) async fn show(visit: &Visit) -> Result<Response> {
             (Some(block), visit.fields.has("saved").then_some(Notice::Saved))
         }
         _ => match suggestion(visit, &snapshot, &holder).await {
-            Ok((block, notice)) => (block, Some(notice)),
+            Ok((block, notice)) => (over(holder.block(&stored), block), Some(notice)),
             Err(error) => (holder.block(&stored), Some(Notice::Refused(error.to_string()))),
         },
     };
     let (frame, draft, version) = (visit.frame("./"), Draft::of(block), version_of(&stored));
     render(&EditorPage { frame, holder: &holder, draft, version, problems, notice })
+}
+
+/// A draft has no restrictions, such as `writable`, so those of the stored block must stay.
+fn over(stored: Option<Bson>, drafted: Option<Bson>) -> Option<Bson> {
+    match (stored, drafted) {
+        (Some(Bson::Document(mut block)), Some(Bson::Document(drafted))) => {
+            block.extend(drafted);
+            Some(block.into())
+        }
+        (_, drafted) => drafted,
+    }
 }
 
 async fn suggestion(visit: &Visit, snapshot: &Snapshot, holder: &Holder) -> Result<(Option<Bson>, Notice)> {

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use bson::DateTime;
 use http::StatusCode;
 
-use super::page::{Frame, Visit, moment, render_with};
+use super::page::{Fields, Frame, Visit, moment, render_with};
 use super::view_as::user_names;
 use crate::auth::Confinement;
 use crate::error::{Error, Result};
@@ -17,16 +17,22 @@ const MAX_LABEL_CHARS: usize = 200;
 
 #[derive(Template)]
 #[template(path = "keys.html")]
-struct KeysPage {
+struct KeysPage<'a> {
     frame: Frame,
     keys: Vec<ApiKey>,
     users: Vec<String>,
     /// The token of a key that was just created.
     created: Option<Result<String>>,
+    /// The form of a key that could not be created. Resetting it would lose the limits that were ticked.
+    refused: Option<&'a Fields>,
     revoked: bool,
 }
 
-impl KeysPage {
+impl KeysPage<'_> {
+    fn typed(&self, name: &str) -> &str {
+        self.refused.map_or("", |form| form.text(name))
+    }
+
     fn moment(&self, at: &DateTime) -> String {
         moment(*at)
     }
@@ -60,7 +66,8 @@ async fn list(visit: &Visit, created: Option<Result<String>>) -> Result<Response
     let (keys, users) =
         (Keys::new(&visit.node.cluster.client).list(None).await?, user_names(&visit.node).await?);
     let (frame, revoked) = (visit.frame("keys"), visit.fields.has("revoked"));
-    render_with(status, &KeysPage { frame, keys, users, created, revoked })
+    let refused = (status != StatusCode::OK).then_some(&visit.fields);
+    render_with(status, &KeysPage { frame, keys, users, created, refused, revoked })
 }
 
 async fn new_key(visit: &Visit) -> Result<String> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use askama::Template;
+use askama::filters::{Safe, escape};
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
@@ -103,6 +104,18 @@ pub(super) fn link(page: &str, parameters: &[(&str, &str)]) -> String {
     let given = parameters.iter().filter(|(_, value)| !value.is_empty());
     let query: Vec<String> = given.map(|(name, value)| format!("{name}={}", encode(value))).collect();
     if query.is_empty() { page.to_owned() } else { format!("{page}?{}", query.join("&")) }
+}
+
+/// A message as HTML, with what it has in backticks as code.
+pub(super) fn prose(message: impl ToString) -> Safe<String> {
+    let Ok(escaped) = escape(message.to_string(), askama::filters::Html);
+    let escaped = escaped.to_string();
+    let parts: Vec<&str> = escaped.split('`').collect();
+    let marked = parts.chunks(2).enumerate().map(|(index, pair)| match pair {
+        [text, code] if 2 * index + 2 < parts.len() => format!("{text}<code>{code}</code>"),
+        _ => pair.join("`"),
+    });
+    Safe(marked.collect())
 }
 
 pub(super) fn pretty(value: &impl Serialize) -> String {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::mcp::Param;
-use crate::schema::for_each_subschema;
+use crate::schema::{enforce_bson_types, for_each_subschema};
 
 pub(super) fn error() -> Value {
     json!({
@@ -33,8 +33,9 @@ pub(super) fn of_params<'a>(params: impl Iterator<Item = (&'a String, &'a Param)
     json!({ "type": "object", "properties": properties, "required": required })
 }
 
-/// A stored schema, with the keywords of older drafts respelled.
+/// A stored schema, with the keywords of older drafts respelled and each `bsonType` given its JSON form.
 pub(super) fn modern(mut schema: Value) -> Value {
+    enforce_bson_types(&mut schema);
     modernise(&mut schema);
     schema
 }

@@ -14,7 +14,8 @@ use crate::metadata::{Collection, Snapshot};
 use crate::namespace::Namespace;
 use crate::settings::Settings;
 
-const REVIEW_NOTE: &str = "A draft. Say what the data means in each description, then set `enabled: true`.";
+const REVIEW_NOTE: &str =
+    "A draft. Say what the data means in each description, and enable the blocks that agents should get.";
 
 /// Drafted definitions, and what to say above each.
 #[derive(Debug, Default)]

@@ -7,4 +7,4 @@ mod sample;
 
 pub(crate) use compile::{Schema, SchemaId, SchemaSource, Violation, check_storable};
 pub(crate) use fields::{Field, FieldType, Fields};
-pub(crate) use rewrite::{REFERENCE, for_each_subschema};
+pub(crate) use rewrite::{REFERENCE, enforce_bson_types, for_each_subschema};

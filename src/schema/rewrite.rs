@@ -44,7 +44,7 @@ pub(crate) fn for_each_subschema(schema: &mut Value, visit: &mut dyn FnMut(Optio
 }
 
 /// Adds what each `bsonType` means for a document's JSON form, since validators ignore that keyword.
-pub(super) fn enforce_bson_types(schema: &mut Value) {
+pub(crate) fn enforce_bson_types(schema: &mut Value) {
     for_each_subschema(schema, &mut |_, inner| enforce_bson_types(inner));
     let Some(keywords) = schema.as_object_mut() else { return };
     let Some(names) = keywords.get("bsonType") else { return };

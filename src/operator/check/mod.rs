@@ -1,7 +1,7 @@
 //! Lints definitions: what the server would refuse or leave out, and what it would serve to nobody or to too many.
 
 mod access;
-mod examples;
+pub(crate) mod examples;
 mod typos;
 
 use std::sync::Arc;

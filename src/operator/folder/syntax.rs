@@ -86,11 +86,12 @@ impl Format {
 
 fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.lines().position(|line| line.contains('\0') || (malformed && line.contains('\u{fffd}'))) {
         Some(index) => {
             Err(Unreadable { line: index + 1, cause: "the text is not UTF-8; save it as UTF-8".into() })
         }
-        None => Ok(text.into_owned()),
+        None => Ok(text),
     }
 }
 
@@ -167,6 +168,15 @@ mod tests {
         ];
         typed.into_iter().for_each(reads_back);
         reads_back("long words  ".repeat(30).into());
+    }
+
+    #[test]
+    fn a_comment_ends_at_any_line_ending() {
+        for ending in ["\n", "\r\n", "\r"] {
+            let text = format!("{{\"a\": 1,{ending}// why{ending}\"b\": 2\n}}");
+            let read = Format::Json.parse(text.as_bytes(), 100).map(|(read, _)| read);
+            assert_eq!(read, Ok(doc! { "a": 1, "b": 2 }), "{ending:?}");
+        }
     }
 
     proptest! {

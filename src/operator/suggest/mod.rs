@@ -9,6 +9,7 @@ mod sensitive;
 use std::collections::BTreeMap;
 
 use bson::{Bson, Document, doc};
+use indexmap::IndexSet;
 use mongodb::Client;
 
 use self::links::Link;
@@ -143,12 +144,8 @@ fn list(names: &[&str]) -> String {
 }
 
 fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
-    let is_off_limits = |at: &str| {
-        at.contains('*')
-            || sensitive.iter().any(|(path, kind)| {
-                *path == at || (*kind == Sensitivity::Secret && path::is_within(at, path))
-            })
-    };
+    let is_off_limits =
+        |at: &str| at.contains('*') || sensitive.iter().any(|(path, _)| path::is_within(at, path));
     let commonest_category = |at: &str| {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
         sample
@@ -161,8 +158,10 @@ fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
         let (value, _) = counts
             .into_iter()
             .filter(|(text, _)| is_category && (1..=40).contains(&text.len()))
+            // A filter that nearly every document passes teaches nothing.
+            .filter(|(_, count)| count * 5 <= sample.documents.len() * 4)
             .max_by_key(|(_, count)| *count)?;
-        Some((format!("Documents whose {at} is {value}"), doc! { "filter": { at: value }, "pagesize": 5 }))
+        Some((format!("Documents with {value} in {at}"), doc! { "filter": { at: value }, "pagesize": 5 }))
     };
     let found =
         sample.fields.iter().map(|(at, _)| at).filter(|at| !is_off_limits(at)).find_map(commonest_category);
@@ -191,21 +190,30 @@ fn warnings(sample: &Sample, sensitive: &[(&str, Sensitivity)], links: &[Link]) 
         warnings.push("The collection is empty, so nothing is known of its fields.".to_owned());
     }
     for (kind, adjective) in [(Sensitivity::Secret, "secret"), (Sensitivity::Personal, "personal")] {
-        let paths = || sensitive.iter().filter(|(_, found)| *found == kind).map(|(path, _)| *path);
-        // A projection cannot name the keys of a map, so the whole map has to go.
-        let mut outermost: Vec<&str> = paths().map(|at| at.split(".*").next().unwrap_or(at)).collect();
-        outermost.retain(|at| !paths().any(|other| other != *at && path::is_within(at, other)));
-        outermost.dedup();
-        if !outermost.is_empty() {
-            let flags: serde_json::Value = outermost.iter().map(|at| (*at, 0)).collect();
-            let fields = outermost.join(", ");
-            warnings.push(format!("These fields look {adjective}: {fields}. To hide them, give a permission `projectResponse: {flags}`."));
+        let fields = outermost(sensitive.iter().filter(|(_, found)| *found == kind));
+        if !fields.is_empty() {
+            warnings.push(format!("These fields look {adjective}: {}.", fields.join(", ")));
         }
+    }
+    if !sensitive.is_empty() {
+        let flags: serde_json::Value = outermost(sensitive.iter()).into_iter().map(|at| (at, 0)).collect();
+        warnings.push(format!("To hide them, give a permission `mongo: {{projectResponse: {flags}}}`."));
     }
     warnings.extend(links.iter().filter(|link| link.target_field != "_id").map(|Link { field, target, target_field, .. }| {
         format!("{field} refers to {target_field} in {target}. `rels` can only point at _id, so it cannot be expanded.")
     }));
     warnings
+}
+
+/// The fewest paths that a projection must drop to hide these fields.
+fn outermost<'a>(fields: impl Iterator<Item = &'a (&'a str, Sensitivity)>) -> Vec<&'a str> {
+    // A projection cannot name the keys of a map, so the whole map has to go.
+    let paths: IndexSet<&str> = fields.map(|(at, _)| at.split(".*").next().unwrap_or(at)).collect();
+    paths
+        .iter()
+        .copied()
+        .filter(|at| !paths.iter().any(|other| other != at && path::is_within(at, other)))
+        .collect()
 }
 
 /// The lower-case words of a name in any of the usual styles.

@@ -63,6 +63,11 @@ async fn a_block_starts_from_a_suggestion_and_is_stored_only_when_valid() {
         ("", "{}", "is required"),
         ("Suppliers.", "{\r\n  \"actions\": [\"query\"\r\n", "line 3"),
         ("Suppliers.", r#"{"actions": ["qery"]}"#, "qery"),
+        (
+            "Suppliers.",
+            r#"{"examples": [{"args": {"pagesze": 5}}]}"#,
+            "<code>pagesze</code> is not an argument",
+        ),
         ("Suppliers.", "[]", "must be a JSON object"),
         ("Suppliers.", r#"{"enabled": false}"#, "its own control"),
     ] {
@@ -101,6 +106,20 @@ async fn a_block_starts_from_a_suggestion_and_is_stored_only_when_valid() {
     }
     let low = agent.read("/shop/items/_aggrs/low", "execute", json!({"below": 5})).await.unwrap();
     assert_eq!(low["body"][0]["_id"], "bolt");
+}
+
+#[tokio::test]
+async fn a_suggestion_keeps_the_restrictions_of_the_stored_block() {
+    let limits = json!({"actions": ["query"], "writable": ["country"], "hide_from_roles": ["clerk"]});
+    let mut block = limits.clone();
+    block["description"] = "Written by hand.".into();
+    let app = shop().collection("shop.suppliers", json!({"mcp": block})).start().await;
+    let console = Console::sign_in(&app, "admin").await;
+    let suggested = console.editor(&[&SUPPLIERS[..], &[("suggest", "1")]].concat()).await;
+    assert!(element(&suggested, "textarea", "description").contains("country"));
+    let mut rest: Value = serde_json::from_str(&element(&suggested, "textarea", "rest")).unwrap();
+    assert!(rest.as_object_mut().unwrap().remove("examples").is_some());
+    assert_eq!(rest, limits);
 }
 
 #[tokio::test]

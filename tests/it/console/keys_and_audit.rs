@@ -6,7 +6,8 @@ use super::{Console, between, element, says, shop};
 async fn a_key_is_shown_once_keeps_its_limits_and_can_be_revoked() {
     let app = shop().start().await;
     let console = Console::sign_in(&app, "admin").await;
-    console.post("keys", &[("user", "ghost")]).await.expect(404);
+    let mistyped = console.post("keys", &[("user", "ghost"), ("read_only", "on")]).await.expect(404);
+    says(&mistyped, r#"name="read_only" checked"#);
     for days in ["0", "-1", "soon"] {
         console.post("keys", &[("user", "clerk"), ("days", days)]).await.expect(400);
     }

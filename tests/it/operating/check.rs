@@ -141,3 +141,22 @@ async fn a_cluster_is_checked_as_it_is_stored() {
     ];
     assert_eq!(places, expected);
 }
+
+#[tokio::test]
+async fn hiding_a_collection_that_an_example_expands_is_only_a_warning() {
+    let orders = "mcp: {enabled: true, description: Orders., examples: [{args: {expand: [buyer]}}]}
+rels: [{rel: buyer, type: MANY_TO_ONE, role: OWNING, target-coll: people, ref-field: person}]
+";
+    for (enabled, warnings) in [(true, 0), (false, 1)] {
+        let people = format!("mcp: {{enabled: {enabled}, description: People.}}");
+        let folder =
+            Folder::with(&[("databases/shop/orders.yaml", orders), ("databases/shop/people.yaml", &people)]);
+        let output = offline(&["check", folder.path()]).await;
+        assert!(output.status.success(), "{output:#?}");
+        assert_eq!(
+            output.stdout.matches("shop.people, which is not exposed").count(),
+            warnings,
+            "{output:#?}"
+        );
+    }
+}

@@ -14,6 +14,7 @@ fn shop() -> TestAppBuilder {
     let customer = |n: usize| {
         json!({
             "_id": object_id(n), "name": format!("customer {n}"), "contact": format!("c{n}@example.com"),
+            "address": {"line1": (["1 Elm Road", "2 Oak Lane"][n % 2])},
             "login": {"apiKey": (["hush", "quiet"][n % 2])}, "tier": (["gold", "plain", "plain"][n % 3]),
         })
     };
@@ -71,10 +72,12 @@ async fn drafts_blocks_schemas_relations_and_types_with_a_user_who_may_only_read
 
     let warnings = drafts["warnings"].to_string();
     assert!(
-        warnings.contains("secret: login.apiKey.") && warnings.contains("personal: name, contact."),
+        warnings.contains("secret: login.apiKey.") && warnings.contains("personal: name, contact, address."),
         "{warnings}"
     );
-    for value in ["hush", "quiet", "@example.com", "customer 1"] {
+    let advice = r#"`mongo: {projectResponse: {"name":0,"contact":0,"address":0,"login.apiKey":0}}`"#;
+    assert!(warnings.replace('\\', "").contains(advice), "{warnings}");
+    for value in ["hush", "quiet", "Elm Road", "Oak Lane", "@example.com", "customer 1"] {
         assert!(!output.stdout.contains(value), "{value} is in a draft");
     }
 
