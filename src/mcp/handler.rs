@@ -307,15 +307,13 @@ impl ServerHandler for Handler {
     ) -> Answer<GetPromptResponse> {
         let (ctx, resource) = (
             self.admit(&context).await?,
-            request.arguments.as_ref().and_then(|arguments| arguments.get("resource")?.as_str()),
+            request.arguments.as_ref().and_then(|arguments| arguments.get(prompts::RESOURCE)?.as_str()),
         );
         Ok(Box::pin(catching_panics(self.tools.prompt(&ctx, &request.name, resource))).await?.into())
     }
 
     async fn complete(&self, request: CompleteRequestParams, context: Context) -> Answer<CompleteResult> {
-        if !["resource", "uri"].contains(&request.argument.name.as_str()) {
-            return Ok(CompleteResult::default());
-        }
-        Ok(CompleteResult::new(self.tools.complete(&self.admit(&context).await?, &request.argument.value)?))
+        let ctx = self.admit(&context).await?;
+        Ok(CompleteResult::new(self.tools.complete(&ctx, &request.r#ref, &request.argument)?))
     }
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod aware;
 mod call;
+mod completion;
 mod direct;
 mod discover;
 mod handler;

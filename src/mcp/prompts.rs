@@ -1,16 +1,17 @@
-//! One prompt, which explores a resource, and completion of resource URIs.
+//! One prompt, which explores a resource.
 
-use rmcp::model::{CompletionInfo, GetPromptResult, Prompt, PromptArgument, PromptMessage, Role};
+use rmcp::model::{GetPromptResult, Prompt, PromptArgument, PromptMessage, Role};
 
 use super::{McpContext, Tools};
 use crate::error::{Error, Result};
 
-const EXPLORE: &str = "explore_resource";
-const MAX_COMPLETIONS: usize = 100;
+pub(super) const EXPLORE: &str = "explore_resource";
+/// Its one argument.
+pub(super) const RESOURCE: &str = "resource";
 
 pub(super) fn list() -> Vec<Prompt> {
     let resource =
-        PromptArgument::new("resource").with_description("A resource's URI or path").with_required(true);
+        PromptArgument::new(RESOURCE).with_description("A resource's URI or path").with_required(true);
     vec![Prompt::new(
         EXPLORE,
         Some("Look at a resource's data, and say what can be asked of it"),
@@ -39,23 +40,5 @@ impl Tools {
         );
         Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)])
             .with_description(context.description))
-    }
-
-    /// The URIs in this caller's catalog that hold `typed`.
-    pub(super) fn complete(&self, ctx: &McpContext, typed: &str) -> Result<CompletionInfo> {
-        let (listing, typed) = (self.registry.listing(ctx), typed.to_lowercase());
-        let matching: Vec<&str> = listing
-            .resources
-            .iter()
-            .map(|resource| resource.uri())
-            .filter(|uri| uri.to_lowercase().contains(&typed))
-            .collect();
-        let values = matching.iter().take(MAX_COMPLETIONS).map(|uri| (*uri).to_owned()).collect();
-        CompletionInfo::with_pagination(
-            values,
-            u32::try_from(matching.len()).ok(),
-            matching.len() > MAX_COMPLETIONS,
-        )
-        .map_err(Error::internal)
     }
 }

@@ -130,6 +130,11 @@ impl Tools {
         found.provider.subscribe(ctx, &found.resource).await
     }
 
+    /// The action that one of [`Self::list_templates`] stands for.
+    pub(super) fn action_of_template(&self, ctx: &McpContext, template: &str) -> Option<Arc<Action>> {
+        self.resolve(ctx, template.split_once("{?").map_or(template, |(path, _)| path)).ok()?.1
+    }
+
     fn resolve(&self, ctx: &McpContext, uri: &str) -> Result<Resolved<'_>> {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         let given = crate::api::parse_query(query)?.into_iter().filter(|(_, value)| !value.trim().is_empty());

@@ -1,4 +1,4 @@
-# The checks that only a server with the suite's own fixtures can pass. Any other failure fails the test.
+# The checks that use tools or resources that Docent does not have. Any other failure fails the test.
 server:
   # These call diagnostic tools, and Docent's tool list is fixed.
   - server-stateless:sep-2575-server-rejects-undeclared-capability

@@ -1,5 +1,6 @@
 //! The MCP transports: HTTP in each protocol version, and standard input and output.
 
 mod access;
+mod prompts;
 mod protocols;
 mod stdio;
