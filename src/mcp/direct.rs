@@ -2,10 +2,13 @@
 //!
 //! This only ever recognises a request. Anything unusual or wrong goes to rmcp, which words every refusal.
 
+use std::collections::BTreeMap;
+
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use rmcp::model::{ClientCapabilities, Implementation, ProtocolVersion, RequestId};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -32,20 +35,22 @@ pub(super) struct ToolCall<'a> {
 struct Params<'a> {
     name: &'a str,
     arguments: Map<String, Value>,
-    #[serde(rename = "_meta", borrow)]
-    meta: Option<Meta<'a>>,
+    #[serde(rename = "_meta", borrow, default)]
+    meta: Meta<'a>,
 }
 
-/// What a stateless request says about its client. Parsing it is what checks it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+/// A stateless request describes its client here. Parsing it is what checks it.
+#[derive(Default, Deserialize)]
 struct Meta<'a> {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
-    version: &'a str,
+    version: Option<&'a str>,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    _capabilities: ClientCapabilities,
+    capabilities: Option<ClientCapabilities>,
     #[serde(rename = "io.modelcontextprotocol/clientInfo")]
     _client: Option<Implementation>,
+    /// Such as a progress token or a trace id. A tool call makes no use of them.
+    #[serde(flatten, borrow)]
+    others: BTreeMap<&'a str, IgnoredAny>,
 }
 
 #[derive(Serialize)]
@@ -85,10 +90,12 @@ impl<'a> ToolCall<'a> {
         }
         let call: Self = serde_json::from_slice(body).ok()?;
         let stateless = ProtocolVersion::V_2026_07_28;
-        let fits_version = match &call.params.meta {
-            Some(meta) => {
+        let meta = &call.params.meta;
+        let fits_version = match meta.version {
+            Some(stated) => {
                 version == stateless.as_str()
-                    && meta.version == version
+                    && stated == version
+                    && meta.capabilities.is_some()
                     && only("mcp-method")? == METHOD
                     && only("mcp-name")? == call.params.name
             }
@@ -97,17 +104,18 @@ impl<'a> ToolCall<'a> {
                     && ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version)
             }
         };
+        let is_plain = !meta.others.keys().any(|key| key.starts_with("io.modelcontextprotocol/"));
         let is_ours = call.jsonrpc == "2.0"
             && call.method == METHOD
             && tool_list::definition(call.params.name).is_some();
-        (fits_version && is_ours).then_some(call)
+        (fits_version && is_plain && is_ours).then_some(call)
     }
 
     pub async fn answer(self, tools: &Tools, principal: Principal) -> Result<Response> {
         let answered = Box::pin(tools.call(principal, self.params.name, self.params.arguments)).await;
         let (is_error, text) = (answered.is_err(), answered.unwrap_or_else(|error| error_text(&error)));
         let result = ToolResult {
-            result_type: self.params.meta.map(|_| "complete"),
+            result_type: self.params.meta.version.map(|_| "complete"),
             content: [Block::Text { text: &text }],
             is_error,
         };

@@ -16,7 +16,16 @@ async fn a_plain_tool_call_and_an_unusual_one_get_the_same_reply() {
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientCapabilities": {},
     });
-    for (version, meta) in [("2025-11-25", None), ("2026-07-28", Some(stateless))] {
+    let with_extras = |mut meta: Value| {
+        (meta["progressToken"], meta["example/trace"]) = (json!(7), json!({"id": "a"}));
+        Some(meta)
+    };
+    for (version, meta) in [
+        ("2025-11-25", None),
+        ("2025-11-25", with_extras(json!({}))),
+        ("2026-07-28", with_extras(stateless.clone())),
+        ("2026-07-28", Some(stateless)),
+    ] {
         for (action, is_error) in [("query", false), ("quarry", true)] {
             let mut params =
                 json!({"name": "read_api", "arguments": {"resource": "/shop/items", "action": action}});
