@@ -62,7 +62,7 @@ pub(crate) struct Collection {
     /// Its block, if that is valid and enabled.
     pub mcp: Option<McpBlock>,
     pub schema_source: Option<SchemaSource>,
-    compiled_schema: Option<Arc<CompiledSchema>>,
+    pub compiled_schema: Option<Arc<CompiledSchema>>,
     pub aggregations: Pipelines,
     pub streams: Pipelines,
     pub relations: Vec<Relation>,

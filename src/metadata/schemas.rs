@@ -14,6 +14,13 @@ pub(crate) struct CompiledSchema {
     inputs: Vec<(SchemaId, Option<Arc<Document>>)>,
 }
 
+impl CompiledSchema {
+    /// The stored schemas that it is made of.
+    pub fn parts(&self) -> impl Iterator<Item = (&SchemaId, &Document)> {
+        self.inputs.iter().filter_map(|(id, stored)| Some((id, stored.as_deref()?)))
+    }
+}
+
 /// Every stored schema, unescaped.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SchemaStore {

@@ -62,6 +62,10 @@ pub(crate) async fn draft(
             drafts.add(key_of(&name), schema, vec![note]);
             suggestion.metadata.insert("jsonSchema", doc! { "schemaId": name });
         }
+        // Without the schemas that it already has, the folder would not pass `check`.
+        for (schema, body) in collection.compiled_schema.iter().flat_map(|compiled| compiled.parts()) {
+            drafts.add(stored::schema_key(schema, body), body.clone(), Vec::new());
+        }
         let key = Key::Collection(ns.clone());
         drafts.add(
             key.clone(),

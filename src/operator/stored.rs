@@ -7,6 +7,7 @@ use bson::Document;
 
 use super::{Definition, Definitions, Id, Key};
 use crate::metadata::{CollectionInfo, Snapshot};
+use crate::schema::SchemaId;
 use crate::settings::Settings;
 
 /// Every definition in `snapshot`. A database or collection that has no metadata has an empty one.
@@ -16,7 +17,6 @@ pub(super) fn definitions(snapshot: &Snapshot) -> Definitions {
         let definition = Definition::new(&key, stored.cloned().unwrap_or_default());
         definitions.insert(key, definition);
     };
-    let id_of = |stored: &Document| Id(stored.get("_id").cloned().unwrap_or_default());
     for (db, database) in &snapshot.databases {
         add(Key::Database(db.clone()), database.metadata.as_ref().map(|metadata| &metadata.stored));
     }
@@ -24,7 +24,7 @@ pub(super) fn definitions(snapshot: &Snapshot) -> Definitions {
         add(Key::Collection(collection.ns.clone()), collection.stored().as_ref());
     }
     for (schema, stored) in snapshot.schemas.documents() {
-        add(Key::Schema { db: schema.db.clone(), id: id_of(stored) }, Some(stored));
+        add(schema_key(schema, stored), Some(stored));
     }
     for app in snapshot.apps.all() {
         add(Key::App(id_of(&app.stored)), Some(&app.stored));
@@ -33,6 +33,14 @@ pub(super) fn definitions(snapshot: &Snapshot) -> Definitions {
         add(Key::Permission(id_of(stored)), Some(stored));
     }
     definitions
+}
+
+pub(super) fn schema_key(schema: &SchemaId, stored: &Document) -> Key {
+    Key::Schema { db: schema.db.clone(), id: id_of(stored) }
+}
+
+fn id_of(stored: &Document) -> Id {
+    Id(stored.get("_id").cloned().unwrap_or_default())
 }
 
 /// What a server would compile from `definitions`. It needs no cluster.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Folder, changes};
+use super::{Folder, changes, findings, offline};
 use crate::support::{TestApp, TestAppBuilder, eventually};
 
 fn object_id(number: usize) -> Value {
@@ -131,4 +131,27 @@ async fn suggest_apply_and_check_give_a_working_catalog() {
     let stored = app.admin().get("/shop/orders").await.expect(200).json();
     let rewritten = app.admin().post("/shop/orders?wm=upsert", stored).await.expect(200).json();
     assert_eq!(rewritten["matched"], 60, "the drafted schema accepts the data that it came from");
+}
+
+#[tokio::test]
+async fn a_draft_brings_the_stored_schemas_that_its_collection_uses() {
+    let schemas = json!([
+        {"_id": "order", "properties": {"count": {"_$ref": "count"}}},
+        {"_id": "count", "type": "integer"},
+        {"_id": "unused", "type": "object"},
+    ]);
+    let app = TestApp::builder()
+        .documents("shop._schemas", schemas)
+        .collection("shop.orders", json!({"jsonSchema": {"schemaId": "order"}}))
+        .start()
+        .await;
+    let folder = Folder::with(&[]);
+    let drafts = app.run(&["suggest", "shop/orders", "--out", folder.path(), "--json"]).await.json();
+    assert_eq!(drafts["files"].as_array().unwrap().len(), 3, "{drafts}");
+    assert_eq!(findings(&offline(&["check", folder.path(), "--json"]).await), [] as [Value; 0]);
+    assert_eq!(
+        changes(&app.run(&["apply", folder.path(), "--json"]).await).len(),
+        1,
+        "only the block is new"
+    );
 }
