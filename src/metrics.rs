@@ -49,6 +49,7 @@ pub(crate) struct Levels {
     pub stream_cursors: usize,
     pub snapshot_age: Duration,
     pub diagnostics: usize,
+    pub tasks: usize,
 }
 
 /// One node's counters.
@@ -117,6 +118,7 @@ impl Metrics {
                 levels.snapshot_age.as_secs_f64(),
             ),
             ("diagnostics", "Errors and warnings in stored definitions", levels.diagnostics as f64),
+            ("tasks", "Tasks that are alive in the runtime", levels.tasks as f64),
         ] {
             let gauge = Gauge::<f64, AtomicU64>::default();
             gauge.set(level);

@@ -68,7 +68,7 @@ fn main() -> Result<()> {
                 soak::run(&mongod.uri()).await?;
             }
         }
-        if has(Part::Scale) { scale::run().await } else { Ok(()) }
+        if has(Part::Scale) { scale::run(options.rounds).await } else { Ok(()) }
     })
 }
 

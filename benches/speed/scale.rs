@@ -45,8 +45,8 @@ const FIGURES: [(&str, f64); 6] = [
     ("a metadata write until list_changed on another node, median ms", 100.0),
 ];
 
-pub async fn run() -> Result<()> {
-    let (tenth, full) = (measure(1000).await?, measure(10_000).await?);
+pub async fn run(rounds: usize) -> Result<()> {
+    let (tenth, full) = (medians(1000, rounds).await?, medians(10_000, rounds).await?);
     println!("\n| Figure | 1,000 resources | 10,000 resources |\n|---|---|---|");
     FIGURES
         .iter()
@@ -122,56 +122,77 @@ async fn load(client: &Client, resources: usize) -> Result<()> {
     docent::add_accounts(client, (0..permissions).map(permission).collect()).await
 }
 
-async fn measure(resources: usize) -> Result<[f64; 6]> {
+async fn medians(resources: usize, rounds: usize) -> Result<[f64; 6]> {
     eprintln!("loading {resources} resources");
     let mongod = Mongod::start(Options::default()).await?;
-    let uri = mongod.uri();
-    load(&Client::with_uri_str(&uri).await?, resources).await?;
-    let (reader, admin) = (docent::create_key(&uri, "reader")?, docent::create_key(&uri, "admin")?);
+    load(&Client::with_uri_str(mongod.uri()).await?, resources).await?;
+    let mut measured = Vec::new();
+    for _ in 0..rounds {
+        measured.push(measure(&mongod.uri(), resources).await?);
+    }
+    Ok(std::array::from_fn(|figure| median(measured.iter().map(|round| round[figure]))))
+}
+
+async fn measure(uri: &str, resources: usize) -> Result<[f64; 6]> {
+    let (reader, admin) = (docent::create_key(uri, "reader")?, docent::create_key(uri, "admin")?);
     let started = Instant::now();
-    let node = docent::start(&uri, &[("DOCENT_LOG_LEVEL", "debug")]).await?;
+    // The log tells what was compiled.
+    let node = docent::start(uri, &[("DOCENT_LOG_LEVEL", "debug")]).await?;
     let ready = started.elapsed().as_secs_f64();
 
     let session = Template::mcp(node.port, Some(&reader), Protocol::Y2025).await?;
     let collections = resources / RESOURCES_PER_COLLECTION;
-    let page = time_discovery(&node, &session, |_| json!({}), |answer| answer["total"] == resources).await?;
-    let queries = ["open invoices by site", "shipmnts", "supplierContracts", "total amount of returns"];
+    let page = time_discovery(
+        &node,
+        &session,
+        |_, last| json!({ "cursor": last["next_cursor"] }),
+        |_, answer| answer["total"] == resources && answer["resources"][0].is_object(),
+    )
+    .await?;
+    let searches = [
+        ("open invoices by site", "invoices"),
+        ("shipmnts", "shipments"),
+        ("supplierContracts", "contracts"),
+        ("total amount of returns", "returns"),
+    ];
     let search = time_discovery(
         &node,
         &session,
-        |call| json!({ "query": queries[call % queries.len()] }),
-        |answer| answer["resources"][0].is_object(),
+        |call, _| json!({ "query": searches[call % searches.len()].0 }),
+        |call, answer| answer["resources"][0].to_string().contains(searches[call % searches.len()].1),
     )
     .await?;
     // Each is another collection, so each includes its first sample.
     let context = time_discovery(
         &node,
         &session,
-        |call| json!({ "resource": path(call * 37 % collections) }),
-        |answer| answer["fields"]["amount"].is_object(),
+        |call, _| json!({ "resource": path(call * 37 % collections) }),
+        |_, answer| answer["fields"]["amount"].is_object(),
     )
     .await?;
-    let notified = time_notices(&docent::start(&uri, &[]).await?, &admin, &node, &session).await?;
+    let notified = time_notices(&docent::start(uri, &[]).await?, &admin, &node, &session).await?;
     Ok([ready, node.peak_mib()?, page, search, context, notified])
 }
 
+/// `arguments` is given the call's number and the answer before it.
 async fn time_discovery(
     node: &Server,
     session: &Template,
-    arguments: impl Fn(usize) -> Value,
-    is_right: impl Fn(&Value) -> bool,
+    arguments: impl Fn(usize, &Value) -> Value,
+    is_right: impl Fn(usize, &Value) -> bool,
 ) -> Result<f64> {
     let (mut connection, mut latencies) = (Connection::open(node.port).await?, Vec::new());
+    let mut answer = Value::Null;
     for call in 0..CALLS {
-        let (template, sent) = (session.tool("mcp_discover", &arguments(call))?, Instant::now());
+        let (template, sent) = (session.tool("mcp_discover", &arguments(call, &answer))?, Instant::now());
         let reply = connection.send(&template).await?;
         latencies.push(sent.elapsed().as_secs_f64() * 1000.0);
-        let answer: Value = serde_json::from_str(
+        answer = serde_json::from_str(
             serde_json::from_slice::<Value>(&reply)?["result"]["content"][0]["text"]
                 .as_str()
                 .context("a reply has no text")?,
         )?;
-        ensure!(is_right(&answer), "a wrong answer: {answer}");
+        ensure!(is_right(call, &answer), "a wrong answer: {answer}");
     }
     Ok(median(latencies))
 }

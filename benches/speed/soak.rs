@@ -3,17 +3,19 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bson::{Document, doc};
 use futures::TryStreamExt;
 use http::Method;
+use http_body_util::BodyExt;
 use mongodb::Client;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::load::{Protocol, Template, drive};
+use crate::load::{Connection, Protocol, Template, drive};
 use crate::peers::Contender;
+use crate::process::Server;
 use crate::warehouse::{WORKLOADS, id_of};
 use crate::{docent, verdict, verdict_heading};
 
@@ -33,6 +35,7 @@ pub async fn run(uri: &str) -> Result<()> {
     let good = session.tool(tool, &arguments)?;
     let abandoned = [
         good.clone(),
+        Template::mcp(server.port, Some(&key), Protocol::Y2025).await?.tool(tool, &arguments)?,
         on_inventory(
             "call_api",
             "update",
@@ -47,6 +50,16 @@ pub async fn run(uri: &str) -> Result<()> {
         Template::new(Method::GET, "/warehouse/inventory/_streams/all", server.port, Some(&key))?,
         Template::new(Method::GET, "/warehouse/inventory/_streams/all?poll=1", server.port, Some(&key))?,
     ];
+    for template in &abandoned {
+        let mut connection = Connection::open(server.port).await?;
+        let reply = connection.begin(template).await?.into_body();
+        if template.method == Method::POST {
+            let reply = String::from_utf8(reply.collect().await?.to_bytes().to_vec())?;
+            ensure!(reply.contains(r#""isError":false"#), "a call to abandon is refused: {reply}");
+        }
+    }
+    tokio::time::sleep(SETTLING).await;
+    let tasks_before = tasks(&server, &key).await?;
 
     println!(
         "\n| Seconds | Good calls | Abandoned calls | Resident MiB | Open files |\n|---|---|---|---|---|"
@@ -78,8 +91,15 @@ pub async fn run(uri: &str) -> Result<()> {
     ensure!(left.is_empty(), "cursors or transactions are left: {left:?}");
     println!("\nNo cursor or transaction is left, and {} files are open.", server.open_files()?);
     verdict_heading();
+    verdict("tasks at the end", tasks(&server, &key).await?, 0.0..=tasks_before);
     verdict("memory at the end / after one minute", resident[resident.len() - 1] / resident[1], 0.0..=1.1);
     Ok(())
+}
+
+async fn tasks(server: &Server, key: &str) -> Result<f64> {
+    let scrape = Template::new(Method::GET, "/metrics", server.port, Some(key))?;
+    let scraped = String::from_utf8(Connection::open(server.port).await?.send(&scrape).await?.to_vec())?;
+    Ok(scraped.lines().find_map(|line| line.strip_prefix("docent_tasks ")).context("no gauge")?.parse()?)
 }
 
 /// Sends whole requests, and closes each connection within a few milliseconds.

@@ -79,6 +79,7 @@ pub(super) async fn metrics(State(node): State<Arc<Node>>, parts: Parts) -> Resp
             stream_cursors: api.hub.cursors.held(),
             snapshot_age: api.store.health.snapshot_age(),
             diagnostics: api.store.latest().diagnostics().len(),
+            tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
         };
         Ok(([(CONTENT_TYPE, OPEN_METRICS)], node.tools.metrics.encode(&levels)?))
     };

@@ -46,6 +46,7 @@ async fn metrics_are_private_and_count_by_route_and_tool_with_no_callers_text() 
         assert_eq!(value(series), wanted, "{series}");
     }
     assert!(value("docent_snapshot_age_seconds") < 60.0 && value("docent_diagnostics") >= 1.0);
+    assert!(value("docent_tasks") >= 3.0, "the watcher, the stream and this request");
     assert!(!["made-up", "shop", "clerk"].iter().any(|text| scraped.text.contains(text)), "{}", scraped.text);
 
     app.another_node("metrics: {roles: [$unauthenticated]}")

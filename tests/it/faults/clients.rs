@@ -2,27 +2,26 @@
 
 use std::time::Duration;
 
-use bson::{Document, doc};
-use futures::TryStreamExt;
+use bson::doc;
 use futures::future::join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{ITEMS, RESOURCE, STREAM, shop};
+use super::{ITEMS, RESOURCE, STREAM, in_mongodb, shop};
 use crate::support::{PATIENCE, Protocol, Subscriber, TestApp, eventually};
 
-/// The server's operations, idle cursors and idle transactions in MongoDB that match `filter`.
-async fn in_mongodb(app: &TestApp, filter: Document) -> usize {
-    let stages =
-        [doc! { "$currentOp": { "allUsers": true, "idleCursors": true } }, doc! { "$match": filter }];
-    let found = app.mongo.client.database("admin").aggregate(stages).await.unwrap();
-    found.try_collect::<Vec<_>>().await.unwrap().len()
+async fn gauge(app: &TestApp, name: &str) -> f64 {
+    let scraped = app.admin().get("/metrics").await.expect(200).text;
+    scraped.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap().parse().unwrap()
 }
 
-/// Shutdown waits for every task, so a clean exit shows that none is stuck.
+/// Shutdown cancels streams, so they must be gone before it. It waits for requests, so none of those is stuck.
 async fn expect_no_task_left(mut app: TestApp) {
+    for name in ["docent_stream_subscribers", "docent_stream_cursors"] {
+        eventually(&format!("{name} is 0"), async || gauge(&app, name).await == 0.0).await;
+    }
     app.signal(Signal::TERM);
     assert!(app.exit_status().await.success());
     assert!(

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bson::doc;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{ITEMS, RESOURCE, STREAM, exposed, shop};
+use super::{ITEMS, RESOURCE, STREAM, exposed, in_mongodb, shop};
 use crate::support::{Agent, Cluster, Protocol, Subscriber, Topology, eventually};
 
 const WRITERS: usize = 3;
@@ -75,20 +76,26 @@ impl Ledger {
         stored.values().sum()
     }
 
-    /// Sends each batch that was not acknowledged again, under its idempotency key.
+    /// Sends each batch that was not acknowledged again, if it has an idempotency key.
     async fn repeat_the_rest(&self, agent: &Agent) {
         let told = self.batches.lock().clone();
-        for batch in (0..told.len()).filter(|batch| told[*batch] != Told::Stored) {
+        for batch in (0..told.len()).filter(|batch| told[*batch] != Told::Stored && key_of(*batch).is_some())
+        {
             eventually("a repeat is stored", async || send(agent, batch).await == Some(Told::Stored)).await;
             self.batches.lock()[batch] = Told::Stored;
         }
     }
 }
 
+/// Every third batch has none.
+fn key_of(batch: usize) -> Option<String> {
+    (!batch.is_multiple_of(3)).then(|| format!("batch-{batch}"))
+}
+
 /// `None` if the connection broke.
 async fn send(agent: &Agent, batch: usize) -> Option<Told> {
     let body = Value::from_iter((0..BATCH_SIZE).map(|_| json!({"batch": batch})));
-    let arguments = json!({"resource": RESOURCE, "action": "create", "args": {"body": body}, "idempotency_key": format!("batch-{batch}")});
+    let arguments = json!({"resource": RESOURCE, "action": "create", "args": {"body": body}, "idempotency_key": key_of(batch)});
     let response =
         agent.request("tools/call", json!({"name": "call_api", "arguments": arguments})).try_open().await?;
     if response.status() == 503 {
@@ -138,17 +145,29 @@ async fn losing_the_primary_loses_no_acknowledged_write_event_or_definition() {
 
 #[tokio::test]
 async fn a_killed_node_leaves_no_half_batch_and_its_successor_catches_up() {
+    for command in ["insert", "commitTransaction"] {
+        kill_during(command).await;
+    }
+}
+
+async fn kill_during(command: &str) {
     let app = shop().config("limits: {calls_per_second: 0}").start().await;
     // MongoDB ends a dead client's transaction only when its lifetime is over, by default after a minute.
-    app.mongo.admin_command(bson::doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": 5 }).await;
+    app.mongo.admin_command(doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": 5 }).await;
     let agent = app.admin().agent_speaking(Protocol::STATELESS).await;
     let ledger = Ledger::default();
     let killing = async {
         ledger.wait_for_more().await;
+        let stall = doc! { "failCommands": [command], "blockConnection": true, "blockTimeMS": 2000 };
+        let failpoint = |mode| doc! { "configureFailPoint": "failCommand", "mode": mode, "data": &stall };
+        app.mongo.admin_command(failpoint("alwaysOn")).await;
+        let stalled = doc! { format!("command.{command}"): { "$exists": true }, "command.autocommit": false };
+        eventually("a writer is in a transaction", async || in_mongodb(&app, stalled.clone()).await > 0)
+            .await;
         app.signal(Signal::KILL);
+        app.mongo.admin_command(failpoint("off")).await;
     };
     tokio::join!(ledger.write(&agent), killing);
-    assert!(ledger.batches.lock().contains(&Told::Unknown), "the kill fell among writes");
     ledger.check(&app.mongo).await;
     app.mongo.set_metadata("shop.orders", json!({"mcp": exposed("Orders.")})).await;
 

@@ -5,6 +5,8 @@ mod crashes;
 mod round_robin;
 mod sharded;
 
+use bson::{Document, doc};
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use crate::support::{Agent, TestApp, TestAppBuilder, ToolError};
@@ -34,4 +36,12 @@ async fn call_with(
     (name, value): (&str, &Value),
 ) -> Result<Value, ToolError> {
     agent.tool("call_api", json!({"resource": RESOURCE, "action": action, "args": args, name: value})).await
+}
+
+/// The server's operations, idle cursors and idle transactions in MongoDB that match `filter`.
+async fn in_mongodb(app: &TestApp, filter: Document) -> usize {
+    let stages =
+        [doc! { "$currentOp": { "allUsers": true, "idleCursors": true } }, doc! { "$match": filter }];
+    let found = app.mongo.client.database("admin").aggregate(stages).await.unwrap();
+    found.try_collect::<Vec<_>>().await.unwrap().len()
 }
