@@ -95,12 +95,15 @@ impl Cursor {
         Ok(None)
     }
 
-    /// Waits for an event. `None` once the collection is gone.
-    pub async fn next(&mut self) -> Option<Result<RawDocumentBuf>> {
+    /// Waits for an event, and tells `passed` the position after each empty read. `None` once the collection is gone.
+    pub async fn next(&mut self, passed: impl Fn(String)) -> Option<Result<RawDocumentBuf>> {
         loop {
             let next = self.next_if_any().await.transpose();
             if next.is_some() || self.has_ended {
                 return next;
+            }
+            if let Some(position) = self.position() {
+                passed(position);
             }
         }
     }

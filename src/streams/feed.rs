@@ -104,7 +104,9 @@ impl Feed {
 
     /// Keeps `after` at the token from which another cursor would lose nothing.
     async fn pump(&self, cursor: &mut Cursor, after: &mut Option<String>) -> Result<()> {
-        let mut next = self.wait(cursor).await;
+        // Only for when every earlier event has been handed out.
+        let advance = |position| drop(self.position.send_replace(Some(Ok(position))));
+        let mut next = cursor.next(advance).await;
         loop {
             let (mut run, mut bytes) = (Vec::new(), 0);
             // Takes what the driver already holds. `pending` is whatever stopped that.
@@ -112,7 +114,7 @@ impl Feed {
                 let Some(Ok(raw)) = next else { break Some(next) };
                 bytes += raw.as_bytes().len();
                 run.extend(self.event(&raw)?);
-                match (bytes < RUN_BYTES).then(|| cursor.next().now_or_never()).flatten() {
+                match (bytes < RUN_BYTES).then(|| cursor.next(drop).now_or_never()).flatten() {
                     Some(ready) => next = ready,
                     None => break None,
                 }
@@ -132,22 +134,9 @@ impl Feed {
                 Some(_) => return Ok(()),
                 None => {
                     tokio::task::yield_now().await;
-                    self.wait(cursor).await
+                    cursor.next(advance).await
                 }
             };
-        }
-    }
-
-    /// [`Cursor::next`], for when every earlier event has been handed out. The position moves on meanwhile.
-    async fn wait(&self, cursor: &mut Cursor) -> Option<Result<RawDocumentBuf>> {
-        loop {
-            let next = cursor.next_if_any().await.transpose();
-            if next.is_some() || cursor.has_ended() {
-                return next;
-            }
-            if let Some(position) = cursor.position() {
-                self.position.send_replace(Some(Ok(position)));
-            }
         }
     }
 }
