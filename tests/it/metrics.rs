@@ -27,10 +27,6 @@ async fn metrics_are_private_and_count_by_route_and_tool_with_no_callers_text() 
 
     let scraped = app.user("scraper").get("/metrics").await.expect(200);
     assert!(scraped.header("content-type").unwrap().starts_with("application/openmetrics-text"));
-    let value = |series: &str| {
-        let found = scraped.text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
-        found.unwrap_or_else(|| panic!("no {series} in {}", scraped.text)).parse::<f64>().unwrap()
-    };
     for (series, wanted) in [
         (r#"docent_http_requests_total{route="/{db}/{collection}/{id}",method="GET",status="404"}"#, 3.0),
         (r#"docent_http_request_duration_seconds_count{route="/{db}/{collection}/{id}"}"#, 3.0),
@@ -43,10 +39,12 @@ async fn metrics_are_private_and_count_by_route_and_tool_with_no_callers_text() 
         ("docent_stream_subscribers", 1.0),
         ("docent_stream_cursors", 1.0),
     ] {
-        assert_eq!(value(series), wanted, "{series}");
+        assert_eq!(scraped.metric(series), wanted, "{series}");
     }
-    assert!(value("docent_snapshot_age_seconds") < 60.0 && value("docent_diagnostics") >= 1.0);
-    assert!(value("docent_tasks") >= 3.0, "the watcher, the stream and this request");
+    assert!(
+        scraped.metric("docent_snapshot_age_seconds") < 60.0 && scraped.metric("docent_diagnostics") >= 1.0
+    );
+    assert!(scraped.metric("docent_tasks") >= 3.0, "the watcher, the stream and this request");
     assert!(!["made-up", "shop", "clerk"].iter().any(|text| scraped.text.contains(text)), "{}", scraped.text);
 
     app.another_node("metrics: {roles: [$unauthenticated]}")

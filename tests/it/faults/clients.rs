@@ -12,15 +12,11 @@ use tokio::net::TcpStream;
 use super::{ITEMS, RESOURCE, STREAM, in_mongodb, shop};
 use crate::support::{PATIENCE, Protocol, Subscriber, TestApp, eventually};
 
-async fn gauge(app: &TestApp, name: &str) -> f64 {
-    let scraped = app.admin().get("/metrics").await.expect(200).text;
-    scraped.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap().parse().unwrap()
-}
-
 /// Shutdown cancels streams, so they must be gone before it. It waits for requests, so none of those is stuck.
 async fn expect_no_task_left(mut app: TestApp) {
     for name in ["docent_stream_subscribers", "docent_stream_cursors"] {
-        eventually(&format!("{name} is 0"), async || gauge(&app, name).await == 0.0).await;
+        let is_zero = async || app.admin().get("/metrics").await.expect(200).metric(name) == 0.0;
+        eventually(&format!("{name} is 0"), is_zero).await;
     }
     app.signal(Signal::TERM);
     assert!(app.exit_status().await.success());

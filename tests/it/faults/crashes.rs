@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{ITEMS, RESOURCE, STREAM, exposed, in_mongodb, shop};
+use super::{ITEMS, RESOURCE, STREAM, in_mongodb, shop};
+use crate::support::definitions::opted_in;
 use crate::support::{Agent, Cluster, Protocol, Subscriber, Topology, eventually};
 
 const WRITERS: usize = 3;
@@ -125,7 +126,7 @@ async fn losing_the_primary_loses_no_acknowledged_write_event_or_definition() {
         ledger.wait_for_more().await;
         topology.kill_primary().await;
         // This lands as soon as there is a new primary, while the server's own watch is still down.
-        app.mongo.set_metadata("shop.orders", json!({"mcp": exposed("Orders.")})).await;
+        app.mongo.set_metadata("shop.orders", opted_in("Orders.")).await;
         ledger.wait_for_more().await;
         ledger.stopped.store(true, Ordering::Relaxed);
     };
@@ -169,7 +170,7 @@ async fn kill_during(command: &str) {
     };
     tokio::join!(ledger.write(&agent), killing);
     ledger.check(&app.mongo).await;
-    app.mongo.set_metadata("shop.orders", json!({"mcp": exposed("Orders.")})).await;
+    app.mongo.set_metadata("shop.orders", opted_in("Orders.")).await;
 
     let successor = app.another_node("{}").await;
     let agent = successor.admin().agent_speaking(Protocol::STATELESS).await;

@@ -9,23 +9,19 @@ use bson::{Document, doc};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
+use crate::support::definitions::block;
 use crate::support::{Agent, TestApp, TestAppBuilder, ToolError};
 
 const ITEMS: &str = "shop.items";
 const RESOURCE: &str = "/shop/items";
 const STREAM: &str = "/shop/items/_streams/all";
-const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
-
-fn exposed(description: &str) -> Value {
-    json!({"enabled": true, "description": description})
-}
 
 /// `shop.items` and a stream of all its changes.
 fn shop() -> TestAppBuilder {
-    let streams = json!([{"uri": "all", "stages": [], "mcp": exposed("Every change.")}]);
+    let streams = json!([{"uri": "all", "stages": [], "mcp": block("Every change.")}]);
     TestApp::builder()
         .database("shop", json!({}))
-        .collection(ITEMS, json!({"mcp": exposed("Items."), "streams": streams}))
+        .collection(ITEMS, json!({"mcp": block("Items."), "streams": streams}))
 }
 
 /// `call_api` on `shop.items`, with one further input such as `confirm`.

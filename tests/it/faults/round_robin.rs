@@ -9,8 +9,9 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::{ITEMS, RESOURCE, STREAM, TOOLS_CHANGED, call_with, exposed, shop};
-use crate::support::{Agent, Protocol, eventually};
+use super::{ITEMS, RESOURCE, STREAM, call_with, shop};
+use crate::support::definitions::opted_in;
+use crate::support::{Agent, LIST_CHANGED, Protocol, eventually};
 
 /// Serves until the test ends. The counter gives the number of requests passed on.
 fn balance(listener: TcpListener, nodes: [String; 2]) -> Arc<AtomicUsize> {
@@ -78,8 +79,8 @@ async fn every_token_and_notification_works_without_stickiness() {
         while writers.len() < 2 || writers.iter().all(|node| *node == writers[0]) {
             let path = format!("/shop/added-{round}-{}", writers.len());
             writers.push(turns.load(Ordering::Relaxed) % 2);
-            app.admin().put(&path, json!({"mcp": exposed("Added.")})).await.expect(201);
-            notifications.expect(TOOLS_CHANGED).await;
+            app.admin().put(&path, opted_in("Added.")).await.expect(201);
+            notifications.expect(LIST_CHANGED).await;
             let both_list_it =
                 async || agent.paths().await.contains(&path) && agent.paths().await.contains(&path);
             eventually("both nodes list it", both_list_it).await;
@@ -110,7 +111,7 @@ async fn a_client_carries_on_after_its_node_restarts() {
         let agent = Agent::unconnected(restarted.admin(), protocol, session);
         assert_eq!(agent.tool("read_api", query.clone()).await.unwrap()["body"], json!([{"_id": 2}]));
         let mut notifications = agent.notifications().await;
-        app.mongo.set_metadata(ITEMS, json!({"mcp": exposed(protocol.0)})).await;
-        notifications.expect(TOOLS_CHANGED).await;
+        app.mongo.set_metadata(ITEMS, opted_in(protocol.0)).await;
+        notifications.expect(LIST_CHANGED).await;
     }
 }

@@ -3,8 +3,9 @@
 use bson::doc;
 use serde_json::{Value, json};
 
-use super::{ITEMS, RESOURCE, STREAM, TOOLS_CHANGED, call_with, exposed, shop};
-use crate::support::{Cluster, Subscriber, Topology};
+use super::{ITEMS, RESOURCE, STREAM, call_with, shop};
+use crate::support::definitions::opted_in;
+use crate::support::{Cluster, LIST_CHANGED, Subscriber, Topology};
 
 #[tokio::test]
 async fn discovery_writes_confirmation_streams_and_invalidation_work_across_shards() {
@@ -75,8 +76,8 @@ async fn discovery_writes_confirmation_streams_and_invalidation_work_across_shar
     assert_eq!(operations, expected);
 
     notifications.drain().await;
-    app.mongo.set_metadata("shop.orders", json!({"mcp": exposed("Orders.")})).await;
-    notifications.expect(TOOLS_CHANGED).await;
+    app.mongo.set_metadata("shop.orders", opted_in("Orders.")).await;
+    notifications.expect(LIST_CHANGED).await;
     assert_eq!(agent.paths().await, [RESOURCE, STREAM, "/shop/orders"]);
     app.mongo.collection("restheart.acl").delete_one(doc! { "_id": "read" }).await.unwrap();
     for subscriber in &mut subscribers {

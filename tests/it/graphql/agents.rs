@@ -2,9 +2,7 @@ use bson::doc;
 use serde_json::{Value, json};
 
 use super::{APPS, SHOP, shop, shop_app, shop_data};
-use crate::support::{TestApp, eventually};
-
-const LIST_CHANGED: &str = "notifications/tools/list_changed";
+use crate::support::{LIST_CHANGED, TestApp, eventually};
 
 #[tokio::test]
 async fn the_context_tells_an_agent_all_that_a_query_needs() {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{BELOW, BY_TEAM, ITEMS, exposed, items_metadata, shop};
+use super::{BELOW, BY_TEAM, ITEMS, items_metadata, shop};
+use crate::support::definitions::block;
 use crate::support::{Agent, Subscriber, open_socket};
 
 const LOW_STOCK: &str = "/shop/items/_streams/low-stock";
@@ -17,7 +18,7 @@ fn with_low_stock() -> Value {
             "mcp": {"enabled": true, "description": "Low-stock alerts.", "event_type": EVENT_TYPE},
         }),
         json!({"uri": "private", "stages": []}),
-        json!({"uri": "undeclared", "stages": [{"_$match": {"fullDocument::site": {"_$var": "site"}}}], "mcp": exposed("A site.")}),
+        json!({"uri": "undeclared", "stages": [{"_$match": {"fullDocument::site": {"_$var": "site"}}}], "mcp": block("A site.")}),
         json!({"uri": "summed-up", "stages": [], "mcp": {"enabled": true, "description": "All.", "pipeline_summary": "Unfiltered"}}),
     ]);
     metadata

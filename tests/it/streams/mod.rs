@@ -13,6 +13,7 @@ use bson::doc;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
+use crate::support::definitions::block;
 use crate::support::{Agent, Caller, EventStream, TestApp, TestAppBuilder, ToolError, document};
 
 const ITEMS: &str = "shop.items";
@@ -20,20 +21,16 @@ const ALL: &str = "/shop/items/_streams/all";
 const BELOW: &str = "/shop/items/_streams/below";
 const BY_TEAM: &str = "/shop/items/_streams/by-team";
 
-fn exposed(description: &str) -> Value {
-    json!({"enabled": true, "description": description})
-}
-
 /// The metadata of `shop.items`, as it is stored.
 fn items_metadata() -> Value {
     json!({
-        "mcp": exposed("Items."),
+        "mcp": block("Items."),
         "aggrs": [
-            {"uri": "total", "stages": [{"_$count": "items"}], "mcp": exposed("How many items.")},
-            {"uri": "at", "stages": [{"_$match": {"site": {"_$var": "site"}}}], "mcp": exposed("One site's items.")},
+            {"uri": "total", "stages": [{"_$count": "items"}], "mcp": block("How many items.")},
+            {"uri": "at", "stages": [{"_$match": {"site": {"_$var": "site"}}}], "mcp": block("One site's items.")},
         ],
         "streams": [
-            {"uri": "all", "stages": [], "mcp": exposed("Every change.")},
+            {"uri": "all", "stages": [], "mcp": block("Every change.")},
             {
                 "uri": "below",
                 "stages": [{"_$match": {"fullDocument::quantity": {"_$lt": {"_$var": "limit"}}}}],
@@ -43,7 +40,7 @@ fn items_metadata() -> Value {
                 "uri": "by-team",
                 "stages": [],
                 "notify_when": {"fullDocument::team": {"$var": "team"}},
-                "mcp": exposed("One team's changes."),
+                "mcp": block("One team's changes."),
             },
         ],
     })

@@ -3,7 +3,8 @@
 use bson::doc;
 use serde_json::{Value, json};
 
-use super::{ALL, ITEMS, delete, exposed, ids, items_metadata, listen, poll, reads_shop, shop, update};
+use super::{ALL, ITEMS, delete, ids, items_metadata, listen, poll, reads_shop, shop, update};
+use crate::support::definitions::block;
 use crate::support::{Subscriber, TestApp, eventually};
 
 async fn subscribe(app: &TestApp, user: &str) -> Subscriber {
@@ -85,7 +86,7 @@ async fn projections_bind_the_document_and_the_update_description() {
     let mut metadata = items_metadata();
     metadata["streams"].as_array_mut().unwrap().extend([
         json!({"uri": "costly", "stages": [{"_$match": {"_$or": [{"fullDocument::cost": {"_$gt": 0}}, {"documentKey::_id": 2}]}}]}),
-        json!({"uri": "by-cost", "stages": [{"_$set": {"fullDocument::copy": "$fullDocument.cost"}}], "mcp": exposed("Copies.")}),
+        json!({"uri": "by-cost", "stages": [{"_$set": {"fullDocument::copy": "$fullDocument.cost"}}], "mcp": block("Copies.")}),
     ]);
     let app = shop()
         .collection(ITEMS, metadata)

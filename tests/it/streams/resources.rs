@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{ITEMS, exposed, shop};
+use super::{ITEMS, shop};
+use crate::support::definitions::{block, opted_in};
 use crate::support::{Agent, Protocol};
 
 /// Every page of a listing: the `field` of each entry, and how many pages there were.
@@ -33,10 +34,10 @@ async fn read(agent: &Agent, uri: &str) -> Result<Vec<Value>, Value> {
 
 #[tokio::test]
 async fn listings_are_paged_and_hold_what_the_caller_may_read() {
-    let counts = (0..130).map(|n| json!({"uri": format!("n{n}"), "stages": [], "mcp": exposed("Counts.")}));
+    let counts = (0..130).map(|n| json!({"uri": format!("n{n}"), "stages": [], "mcp": block("Counts.")}));
     let app = shop()
         .collection("office.pay", json!({"aggrs": Value::from_iter(counts)}))
-        .database("office", json!({"mcp": exposed("The office.")}))
+        .database("office", opted_in("The office."))
         .start()
         .await;
     let paths = |uris: Vec<String>| {

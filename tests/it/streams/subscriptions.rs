@@ -3,7 +3,8 @@
 use bson::doc;
 use serde_json::{Value, json};
 
-use super::{BELOW, ITEMS, delete, exposed, open_cursors, reads_shop, shop, update};
+use super::{BELOW, ITEMS, delete, open_cursors, reads_shop, shop, update};
+use crate::support::definitions::opted_in;
 use crate::support::{Agent, Notifications, Protocol, TestApp, eventually};
 
 const UPDATED: &str = "notifications/resources/updated";
@@ -120,11 +121,11 @@ async fn subscriptions_and_the_list_follow_permissions_and_definitions() {
         assert!(listeners[1].0.rpc("subscriptions/listen", filter).await.is_err(), "{path}");
     }
 
-    app.mongo.set_metadata("office.pay", json!({"mcp": exposed("Pay.")})).await;
+    app.mongo.set_metadata("office.pay", opted_in("Pay.")).await;
     for (_, notifications) in &mut listeners {
         assert_eq!(notifications.drain().await, [""; 0], "the analyst cannot see that resource");
     }
-    app.mongo.set_metadata("shop.private", json!({"mcp": exposed("Now public.")})).await;
+    app.mongo.set_metadata("shop.private", opted_in("Now public.")).await;
     expect(&mut listeners, LIST_CHANGED).await;
 
     app.mongo.collection("restheart.acl").delete_one(doc! { "_id": "analyst" }).await.unwrap();

@@ -193,6 +193,13 @@ impl Reply {
         self
     }
 
+    /// The value of one series in a reply from `/metrics`.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> f64 {
+        let found = self.text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        found.unwrap_or_else(|| panic!("no {series} in {}", self.text)).parse().unwrap()
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         match serde_json::from_str(&self.text) {
