@@ -14,6 +14,8 @@ mod openapi;
 mod operating;
 mod permissions;
 mod process;
+mod public_api;
 mod sign_in;
+mod snapshots;
 mod streams;
 mod support;

@@ -4,28 +4,16 @@ use std::sync::Arc;
 
 use docent::{
     Action, Call, CallResult, Docent, Error, ErrorCode, Function, Hook, InvalidationHook, McpAware,
-    McpContext, McpResource, OperationInfo, OperationKind, Param, ParamType, Settings, Transaction,
-    async_trait,
+    McpContext, McpResource, OperationInfo, OperationKind, Param, ParamType, Transaction, async_trait,
 };
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
 use super::*;
+use crate::support::embed;
 
 const MOVE: &str = "/_functions/move_stock";
-
-/// Starts a server inside the test's own runtime, and points the app's callers at it.
-async fn embed(builder: TestAppBuilder, extend: impl FnOnce(Docent) -> Docent) -> TestApp {
-    let mut app = builder.start().await;
-    let settings = Settings::from_yaml(&json!({"mongo_uri": app.mongo.uri}).to_string()).unwrap();
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    app.url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(extend(Docent::new(settings)).serve(listener, std::future::pending()));
-    app.anonymous().get("/ready").await.expect(200);
-    app
-}
 
 fn bins() -> TestAppBuilder {
     let metadata = with_properties(json!({"quantity": {"type": "integer", "minimum": 0}}));

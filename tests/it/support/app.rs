@@ -2,7 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
+use docent::{Docent, Settings};
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 use super::{Cluster, Node};
 
@@ -160,6 +162,17 @@ impl TestAppBuilder {
         let node = Node::start(&config, &self.variables, &self.flags).await;
         TestApp { node, mongo, config, variables: self.variables, flags: self.flags }
     }
+}
+
+/// Starts a server inside the test's own runtime, and points the app's callers at it.
+pub async fn embed(builder: TestAppBuilder, extend: impl FnOnce(Docent) -> Docent) -> TestApp {
+    let mut app = builder.start().await;
+    let settings = Settings::from_yaml(&app.config.to_string()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    app.url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(extend(Docent::new(settings)).serve(listener, std::future::pending()));
+    app.anonymous().get("/ready").await.expect(200);
+    app
 }
 
 fn parse_yaml(yaml: &str) -> Value {

@@ -31,7 +31,7 @@ mod topology;
 use std::time::{Duration, Instant};
 
 pub use agent::{Agent, LIST_CHANGED, Notifications, Protocol, ToolError};
-pub use app::{TestApp, TestAppBuilder};
+pub use app::{TestApp, TestAppBuilder, embed};
 pub use caller::{Caller, Reply};
 pub use cluster::{Cluster, document};
 pub use events::EventStream;
