@@ -6,7 +6,6 @@ use std::time::Duration;
 use bson::{Bson, Document};
 use mongodb::options::{Hint, ReadConcern, SelectionCriteria, WriteConcern};
 
-use crate::acl::Expansion;
 use crate::document::Update;
 use crate::graphql::{Prepared, Reply, RunAs, Service};
 use crate::metadata::{Owner, StoredPipeline};
@@ -63,8 +62,7 @@ pub(crate) struct Find {
     pub keys: Document,
     /// Paths of relation names, such as `lines.supplier`.
     pub expand: Vec<String>,
-    /// What `acl` made of `expand`.
-    pub expansions: Vec<Expansion>,
+
     pub selection: Selection,
     pub concerns: Concerns,
 }
@@ -161,32 +159,17 @@ pub(crate) struct Precondition {
 #[derive(Clone, Debug)]
 pub(crate) struct Write {
     pub ns: Namespace,
-    /// The caller's own filter.
+
     pub filter: Document,
     pub mutation: Mutation,
     pub precondition: Precondition,
     pub concern: Option<WriteConcern>,
-    /// What `acl` adds.
-    pub bounds: WriteBounds,
 }
 
 impl Write {
     pub fn new(ns: Namespace, filter: Document, mutation: Mutation) -> Self {
-        let (precondition, bounds) = Default::default();
-        Self { ns, filter, mutation, precondition, concern: None, bounds }
+        Self { ns, filter, mutation, precondition: Precondition::default(), concern: None }
     }
-}
-
-/// A write's restrictions, besides the caller's read rules.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct WriteBounds {
-    pub filter: Document,
-    /// Whether the caller may read the collection at all.
-    pub readable: bool,
-    /// It sets a hidden field, so how many documents changed would tell their old values.
-    pub blind: bool,
-    /// A GraphQL app that it stores must run as its caller.
-    pub apps_run_as_caller: bool,
 }
 
 /// The change that a write makes.
@@ -222,6 +205,15 @@ impl Mutation {
     /// Whether it cannot touch a document that exists.
     pub fn only_inserts(&self) -> bool {
         matches!(self, Self::Store(_, WriteMode::Insert) | Self::StoreMany(_, WriteMode::Insert))
+    }
+
+    pub fn may_insert(&self) -> bool {
+        match self {
+            Self::Store(_, mode) | Self::StoreMany(_, mode) | Self::Update(_, _, mode) => {
+                *mode != WriteMode::Update
+            }
+            Self::UpdateMany(_) | Self::Delete(_) | Self::DeleteMany => false,
+        }
     }
 
     pub fn deletes(&self) -> bool {
@@ -316,7 +308,7 @@ pub(crate) struct Annotate {
 }
 
 /// Calls a registered function.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Invoke {
     pub name: String,
     pub arguments: Document,

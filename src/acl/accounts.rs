@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use bson::{Bson, doc};
+use bson::{Bson, Document, doc};
 use http::Method;
 
 use super::Gate;
 use super::writes::values_for;
 use crate::api::{Route, Target};
-use crate::document::{Update, all_of, any_leaf, path};
+use crate::document::{Update, any_leaf, path};
 use crate::error::{Error, Result};
 use crate::operation::{Mutation, Write, WriteMode};
 
@@ -31,10 +31,11 @@ impl Gate<'_> {
         if guarded && !self.is_root() { Err(self.only_root("change this")) } else { Ok(()) }
     }
 
-    /// Checks what the caller sent to the users collection. What `merge` sets is root's own wish, and is allowed.
-    pub(super) fn guard_accounts(&self, write: &mut Write, merge: &Update) -> Result<()> {
+    /// Checks what the caller sent to the users collection, and returns a filter for the accounts that they may
+    /// touch. What `merge` sets is root's own wish, and is allowed.
+    pub(super) fn guard_accounts(&self, write: &mut Write, merge: &Update) -> Result<Document> {
         if self.is_root() || write.ns != self.settings.auth.users {
-            return Ok(());
+            return Ok(Document::new());
         }
         let in_definitions = self.user_fields_of_definitions();
         let read = self.snapshot.acl.user_fields().chain(in_definitions.iter().map(String::as_str));
@@ -43,10 +44,6 @@ impl Gate<'_> {
         decisive.retain(|field| !merge.edits.iter().any(|edit| path::is_within(field, &edit.path)));
         let refuse = |field: &str| self.only_root(&format!("set `{field}`, since permissions depend on it"));
 
-        let limits = vec![
-            std::mem::take(&mut write.bounds.filter),
-            doc! { "roles": { "$ne": &self.settings.auth.root_role } },
-        ];
         match &mut write.mutation {
             Mutation::Delete(_) | Mutation::DeleteMany => {}
             inserts if inserts.only_inserts() => {
@@ -57,7 +54,9 @@ impl Gate<'_> {
                         path::gather(&user, field)
                             .is_some_and(|value| **field != "roles" || value != Bson::Array(Vec::new()))
                     };
-                    decisive.iter().find(is_set).map_or(Ok(()), |field| Err(refuse(field)))?;
+                    if let Some(field) = decisive.iter().find(is_set) {
+                        return Err(refuse(field));
+                    }
                 }
             }
             // An upsert would also copy the fields of `writeFilter`, and a replacement drops whatever it leaves out.
@@ -71,10 +70,9 @@ impl Gate<'_> {
             updates => {
                 let update =
                     updates.update_mut().ok_or_else(|| self.only_root("use an update pipeline on a user"))?;
-                decisive
-                    .iter()
-                    .find(|field| update.touches(field))
-                    .map_or(Ok(()), |field| Err(refuse(field)))?;
+                if let Some(field) = decisive.iter().find(|field| update.touches(field)) {
+                    return Err(refuse(field));
+                }
                 // Whoever sets a password can sign in with that account's rights.
                 if update.touches("password") {
                     let own = Bson::from(self.principal.name());
@@ -90,8 +88,7 @@ impl Gate<'_> {
                 }
             }
         }
-        write.bounds.filter = all_of(limits);
-        Ok(())
+        Ok(doc! { "roles": { "$ne": &self.settings.auth.root_role } })
     }
 
     /// The fields of `@user` by which aggregations, streams and GraphQL mappings choose their rows.

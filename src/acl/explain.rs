@@ -2,7 +2,6 @@
 
 use http::Method;
 
-use super::evaluate::Verdict;
 use super::{Gate, Permission};
 use crate::api::{Place, Route, Target};
 use crate::ejson::{JsonMode, to_json};
@@ -15,11 +14,8 @@ impl Gate<'_> {
         {
             return format!("{}.", error.message());
         }
-        let (facts, roles) = (self.facts(method, route, None), self.principal.roles());
-        let mut matching = self.snapshot.acl.candidates(roles, route);
-        let Some(permission) =
-            matching.find(|permission| permission.predicate.evaluate(&facts) != Verdict::No)
-        else {
+        let facts = self.facts(method, route, None);
+        let Some((permission, _)) = self.contenders(facts, |_| true).next() else {
             let id = if route.is_open_ended() { "/{id}" } else { "" };
             return format!("No permission of this user's roles matches {method} {}{id}.", route.path());
         };

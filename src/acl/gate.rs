@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bson::Document;
 use http::Method;
 
 use super::evaluate::Verdict;
@@ -11,11 +10,11 @@ use super::variable::Facts;
 use super::{Authorized, Permission, Scope};
 use crate::api::{ApiRequest, Place, Route, Target};
 use crate::auth::Principal;
-use crate::document::Projection;
+use crate::document::{Mask, Projection};
 use crate::error::{Error, Result};
 use crate::metadata::{McpBlock, Snapshot};
 use crate::namespace::Namespace;
-use crate::operation::{Annotate, Invoke, Manage};
+use crate::operation::{Annotate, Invoke, Manage, QueryApp};
 use crate::settings::Settings;
 
 /// One caller before one snapshot's permissions.
@@ -56,12 +55,9 @@ impl Standing {
         self.permissions.iter().any(|permission| !permission.rules.read_filter.is_empty())
     }
 
-    /// A scope that hides what any of the permissions hides.
-    pub fn hidden_fields(&self) -> Scope {
-        Scope::new(
-            Document::new(),
-            self.permissions.iter().filter_map(|permission| permission.rules.projection.clone()),
-        )
+    /// Hides what any of the permissions hides.
+    pub fn mask(&self) -> Mask {
+        Mask::new(self.permissions.iter().filter_map(|permission| permission.rules.projection.clone()))
     }
 }
 
@@ -79,11 +75,10 @@ impl<'a> Gate<'a> {
             self.standing(&Method::PATCH, &route.at(Place::AnyDocument)).ok_or_else(|| self.denial())?;
             None
         } else {
-            let mut candidates = self.snapshot.acl.candidates(self.principal.roles(), route);
-            let winner = candidates.find(|permission| {
-                permission.has_flags(&facts) && permission.predicate.evaluate(&facts) == Verdict::Yes
-            });
-            Some(&**winner.ok_or_else(|| self.denial())?)
+            let mut contenders = self.contenders(facts, |permission| permission.has_flags(&facts));
+            let (winner, _) =
+                contenders.find(|(_, verdict)| *verdict == Verdict::Yes).ok_or_else(|| self.denial())?;
+            Some(&**winner)
         };
         if route.writes(&request.method) {
             self.check_writable()?;
@@ -99,42 +94,13 @@ impl<'a> Gate<'a> {
         {
             return None;
         }
-        self.possible(method, route, |permission| permission.published)
-    }
-
-    /// The permissions that may be the first to match, in the order that they are tried.
-    pub(super) fn contenders(
-        &self,
-        facts: &Facts<'_>,
-        counts: impl Fn(&Permission) -> bool,
-    ) -> Vec<(&'a Arc<Permission>, Verdict)> {
-        let mut contenders = Vec::new();
-        let candidates = self.snapshot.acl.candidates(self.principal.roles(), facts.route);
-        for permission in candidates.filter(|permission| counts(permission) && permission.has_flags(facts)) {
-            match permission.predicate.evaluate(facts) {
-                Verdict::No => {}
-                Verdict::Yes => {
-                    contenders.push((permission, Verdict::Yes));
-                    break;
-                }
-                depends => contenders.push((permission, depends)),
-            }
-        }
-        contenders
-    }
-
-    pub(super) fn possible(
-        &self,
-        method: &Method,
-        route: &Route,
-        counts: impl Fn(&Permission) -> bool,
-    ) -> Option<Standing> {
         let mut standing = Standing::default();
         if self.is_root() {
             return Some(standing);
         }
         let facts = self.facts(method, route, None);
-        for (permission, verdict) in self.contenders(&facts, counts) {
+        let counts = |permission: &Permission| permission.published && permission.has_flags(&facts);
+        for (permission, verdict) in self.contenders(facts, counts) {
             match (verdict, permission.needed_arguments(&facts)) {
                 (Verdict::Depends(arguments), needed) => {
                     standing.depends_on.extend(arguments.into_iter().chain(needed.iter().flatten().cloned()));
@@ -150,7 +116,29 @@ impl<'a> Gate<'a> {
         }
         standing.depends_on.sort();
         standing.depends_on.dedup();
-        Some(standing).filter(|standing| !standing.permissions.is_empty())
+        if standing.permissions.is_empty() { None } else { Some(standing) }
+    }
+
+    /// The one place where a permission is chosen. Of those that `counts`, it gives each that may match, in the
+    /// order that they are tried, and stops at the first that certainly does: the winner.
+    pub(super) fn contenders<'f>(
+        self,
+        facts: Facts<'f>,
+        counts: impl Fn(&Permission) -> bool,
+    ) -> impl Iterator<Item = (&'a Arc<Permission>, Verdict)> {
+        let mut candidates = self.snapshot.acl.candidates(self.principal.roles(), facts.route);
+        let mut is_decided = false;
+        std::iter::from_fn(move || {
+            while !is_decided {
+                let permission = candidates.find(|permission| counts(permission))?;
+                let verdict = permission.predicate.evaluate(&facts);
+                is_decided = verdict == Verdict::Yes;
+                if verdict != Verdict::No {
+                    return Some((permission, verdict));
+                }
+            }
+            None
+        })
     }
 
     /// Whether `hide_from_roles` and `show_if` let this caller see the resource at `route`.
@@ -204,28 +192,39 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// An operation that reads and writes no caller's documents, so that admitting it is enough.
-pub(crate) trait Unscoped {}
+/// An operation that touches no documents by itself, so that admitting it is enough.
+pub(crate) trait Unrestricted {}
 
-impl Unscoped for Manage {}
-impl Unscoped for Annotate {}
-impl Unscoped for Invoke {}
+impl Unrestricted for Annotate {}
+impl Unrestricted for Invoke {}
+impl Unrestricted for QueryApp {}
+
+/// A [`Manage`], with the fields of metadata that the caller may read.
+#[derive(Debug)]
+pub(crate) struct BoundManage {
+    pub manage: Manage,
+    pub mask: Mask,
+}
 
 impl Grant<'_> {
-    /// Its scope has only `projectResponse`, which trims metadata too.
-    pub fn permit<T: Unscoped>(&self, operation: T) -> Authorized<T> {
-        let projection = self.permission.and_then(|permission| permission.rules.projection.clone());
-        Authorized { operation, scope: Scope::new(Document::new(), projection) }
+    pub fn permit<T: Unrestricted>(&self, operation: T) -> Authorized<T> {
+        Authorized(operation)
+    }
+
+    pub fn manage(&self, manage: Manage) -> Authorized<BoundManage> {
+        Authorized(BoundManage { manage, mask: Mask::new(self.projection()) })
     }
 
     /// The rows and fields of `ns` that the winning permission lets the caller read.
     pub(super) fn read_scope(&self, ns: &Namespace) -> Result<Scope> {
-        let rules = self.permission.map(|permission| &permission.rules);
-        let filter =
-            rules.map(|rules| resolve(&rules.read_filter, &self.facts)).transpose()?.unwrap_or_default();
-        Ok(Scope::new(
-            filter,
-            rules.and_then(|rules| rules.projection.clone()).into_iter().chain(self.gate.password_guard(ns)),
-        ))
+        let rows = match self.permission {
+            Some(permission) => resolve(&permission.rules.read_filter, &self.facts)?,
+            None => bson::Document::new(),
+        };
+        Ok(Scope { rows, mask: Mask::new(self.projection().into_iter().chain(self.gate.password_guard(ns))) })
+    }
+
+    fn projection(&self) -> Option<Projection> {
+        self.permission?.rules.projection.clone()
     }
 }

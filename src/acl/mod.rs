@@ -3,7 +3,7 @@
 //! One three-valued evaluator serves both real requests, where nothing is unknown, and the catalog.
 
 mod accounts;
-mod apps;
+mod author;
 mod condition;
 mod evaluate;
 mod explain;
@@ -21,29 +21,27 @@ mod variable;
 mod writes;
 
 pub(crate) use condition::Predicate;
-pub(crate) use gate::{Gate, Grant, Standing};
+pub(crate) use gate::{BoundManage, Gate, Grant, Standing};
 pub(crate) use index::Acl;
 pub(crate) use permission::Permission;
-pub(crate) use reads::{Expansion, Source};
-pub(crate) use scope::Scope;
+pub(crate) use reads::{BoundFind, Expansion, Readable};
+use scope::Scope;
+pub(crate) use writes::BoundWrite;
 
-/// An operation that permissions allow, with the restrictions that they put on it.
+/// An operation that permissions allow. The caller's restrictions are already inside it.
 #[derive(Clone, Debug)]
-pub(crate) struct Authorized<T> {
-    operation: T,
-    scope: Scope,
-}
+pub(crate) struct Authorized<T>(T);
 
 impl<T> Authorized<T> {
-    pub fn operation(&self) -> &T {
-        &self.operation
+    pub fn into_inner(self) -> T {
+        self.0
     }
+}
 
-    pub fn scope(&self) -> &Scope {
-        &self.scope
-    }
+impl<T> std::ops::Deref for Authorized<T> {
+    type Target = T;
 
-    pub fn into_parts(self) -> (T, Scope) {
-        (self.operation, self.scope)
+    fn deref(&self) -> &T {
+        &self.0
     }
 }

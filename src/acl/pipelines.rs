@@ -4,7 +4,7 @@ use bson::{Bson, Document, doc};
 
 use super::permission::resolve;
 use super::variable::{Known, Variable};
-use super::{Authorized, Gate, Grant, Scope, Source};
+use super::{Authorized, Gate, Grant, Readable, Scope};
 use crate::document::{all_of, any_leaf, find_key, only_field, path, single};
 use crate::error::{Error, Result};
 use crate::namespace::{Namespace, SCHEMAS};
@@ -42,10 +42,7 @@ impl Grant<'_> {
         stages.extend(
             dropped.filter(|_| !writes).map(|projection| doc! { "$project": projection.to_flags("") }),
         );
-        Ok(Authorized {
-            operation: BoundPipeline { ns, stages, allow_disk_use, writes, cursor, concerns },
-            scope,
-        })
+        Ok(Authorized(BoundPipeline { ns, stages, allow_disk_use, writes, cursor, concerns }))
     }
 
     /// The stored stages, with the caller's variables and the server's `@` ones in place.
@@ -128,19 +125,23 @@ fn dotted(name: &str) -> String {
 }
 
 impl Gate<'_> {
-    /// Bound stages that only read, on `source`. `as_caller` also holds the collections that they join to the
+    /// Bound stages that only read, on `readable`. `as_caller` also holds the collections that they join to the
     /// caller's permissions.
-    pub fn pipeline(
+    pub(super) fn pipeline(
         &self,
-        source: &Authorized<Source>,
+        readable: &Readable,
         stages: Vec<Document>,
         as_caller: bool,
         allow_disk_use: bool,
     ) -> Result<Authorized<Lookup>> {
-        if self.police(&source.operation.0, &stages, as_caller)? {
+        if self.police(&readable.ns, &stages, as_caller)? {
             return Err(Error::forbidden("This pipeline may only read"));
         }
-        Ok(source.lookup(confine(stages, &source.scope)?, allow_disk_use))
+        Ok(Authorized(Lookup {
+            ns: readable.ns.clone(),
+            stages: confine(stages, &readable.scope)?,
+            allow_disk_use,
+        }))
     }
 
     /// Checks the stages and every other collection that they name. Returns whether they write.
@@ -160,7 +161,7 @@ impl Gate<'_> {
                         other.coll
                     )));
                 }
-            } else if restricted && (other == ns || self.source(other, true)?.scope != Scope::default()) {
+            } else if restricted && (other == ns || self.readable(other, true)?.scope.is_restricted()) {
                 return Err(Error::forbidden(format!(
                     "This pipeline joins `{}`, of which you may read only a part",
                     other.coll
@@ -173,7 +174,7 @@ impl Gate<'_> {
 
 /// Makes `stages` start from the rows and fields of `scope`.
 fn confine(mut stages: Vec<Document>, scope: &Scope) -> Result<Vec<Document>> {
-    if *scope == Scope::default() {
+    if !scope.is_restricted() {
         return Ok(stages);
     }
     if stages.iter().any(|stage| find_key(stage, &|key| key == "$meta").is_some()) {
@@ -188,7 +189,7 @@ fn confine(mut stages: Vec<Document>, scope: &Scope) -> Result<Vec<Document>> {
     if scope.hides_rows() && stages.iter().any(|stage| find_key(stage, &|key| key == "$expr").is_some()) {
         front.push(doc! { "$limit": i64::MAX });
     }
-    for projection in scope.projections() {
+    for projection in scope.mask.projections() {
         let mut flags = projection.to_flags("");
         flags.extend(
             added_fields.iter().filter(|_| projection.keeps()).map(|field| (field.clone(), Bson::Int32(1))),
@@ -201,7 +202,7 @@ fn confine(mut stages: Vec<Document>, scope: &Scope) -> Result<Vec<Document>> {
 
 /// The stages that apply the row filter, and the fields that they add. A stage that MongoDB needs first is moved here.
 fn lead(stages: &mut Vec<Document>, scope: &Scope) -> Result<(Vec<Document>, Vec<String>)> {
-    let rows = scope.rows().clone();
+    let rows = scope.rows.clone();
     let (front, added_fields) = match stages.first().and_then(only_field) {
         Some(("$geoNear", Bson::Document(options))) => {
             let query = options.get_document("query").cloned().unwrap_or_default();
@@ -213,7 +214,7 @@ fn lead(stages: &mut Vec<Document>, scope: &Scope) -> Result<(Vec<Document>, Vec
             let outputs = ["distanceField", "includeLocs"]
                 .into_iter()
                 .filter_map(|option| options.get_str(option).ok());
-            let added_fields = outputs.filter(|field| !scope.shows(field)).map(str::to_owned).collect();
+            let added_fields = outputs.filter(|field| !scope.mask.shows(field)).map(str::to_owned).collect();
             let mut options = options.clone();
             options.insert("query", all_of([rows, query]));
             (vec![doc! { "$geoNear": options }], added_fields)

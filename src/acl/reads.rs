@@ -5,50 +5,70 @@ use http::Method;
 
 use super::{Authorized, Gate, Grant, Scope};
 use crate::api::{ApiRequest, Route};
+use crate::document::{Mask, all_of};
 use crate::error::{Error, Result};
 use crate::metadata::{CollectionAction, Relation};
 use crate::namespace::Namespace;
 use crate::operation::{Count, Find, Lookup, Selection};
 
-/// Leave to read one collection. Its scope says how much of it.
+/// A collection that a caller may read. Every read that is made from it stays within their rows and fields.
 #[derive(Clone, Debug)]
-pub(crate) struct Source(pub Namespace);
+pub(crate) struct Readable {
+    pub(super) ns: Namespace,
+    pub(super) scope: Scope,
+}
+
+/// A [`Find`] whose filter includes the caller's row filter.
+#[derive(Debug)]
+pub(crate) struct BoundFind {
+    pub find: Find,
+    pub mask: Mask,
+    pub expansions: Vec<Expansion>,
+}
 
 /// A relation to load, and those to load from its documents in turn.
 #[derive(Clone, Debug)]
 pub(crate) struct Expansion {
     pub relation: Relation,
-    pub source: Authorized<Source>,
+    pub target: Readable,
     pub nested: Vec<Expansion>,
 }
 
 impl Grant<'_> {
-    pub fn find(&self, mut find: Find) -> Result<Authorized<Find>> {
+    pub fn find(&self, mut find: Find) -> Result<Authorized<BoundFind>> {
         let scope = self.read_scope(&find.ns)?;
         scope.check_filter(&find.filter)?;
         scope.check_keys(&find.keys)?;
         if let Selection::Many(listing) = &find.selection {
-            listing.sort.iter().try_for_each(|sort| scope.check_sort(sort))?;
-            // A sparse or partial index chooses rows by fields that its name and keys do not show.
-            listing.hint.iter().try_for_each(|_| scope.check_unnamed("`hint`"))?;
+            if let Some(sort) = &listing.sort {
+                scope.check_sort(sort)?;
+            }
+            if listing.hint.is_some() {
+                // A sparse or partial index chooses rows by fields that its name and keys do not show.
+                scope.check_unnamed("`hint`")?;
+            }
         }
+        let mut expansions = Vec::new();
         for path in &find.expand {
-            self.gate.expand(&find.ns, &scope, path, &mut find.expansions)?;
+            self.gate.expand(&find.ns, &scope.mask, path, &mut expansions)?;
         }
-        Ok(Authorized { operation: find, scope })
+        find.filter = all_of([scope.rows, find.filter]);
+        Ok(Authorized(BoundFind { find, mask: scope.mask, expansions }))
     }
 
     pub fn count(&self, count: Count) -> Result<Authorized<Count>> {
         let scope = self.read_scope(&count.ns)?;
         scope.check_filter(&count.filter)?;
-        count.hint.iter().try_for_each(|_| scope.check_unnamed("`hint`"))?;
-        Ok(Authorized { operation: count, scope })
+        if count.hint.is_some() {
+            scope.check_unnamed("`hint`")?;
+        }
+        Ok(Authorized(Count { filter: all_of([scope.rows, count.filter]), ..count }))
     }
 }
 
 impl Gate<'_> {
     /// What the caller may read of `ns` with a GET that has a `filter`, or that has no parameters at all.
-    pub fn source(&self, ns: &Namespace, filtered: bool) -> Result<Authorized<Source>> {
+    pub fn readable(&self, ns: &Namespace, filtered: bool) -> Result<Readable> {
         ns.check()?;
         let denied = || Error::forbidden(format!("You may not read `{}`", ns.coll));
         let route = Route::to_collection(ns, &self.settings.mounts).ok_or_else(denied)?;
@@ -56,33 +76,24 @@ impl Gate<'_> {
         let request = if filtered { request.with_parameter("filter", "{}") } else { request };
         let scope =
             self.admit(&route, &request).and_then(|grant| grant.read_scope(ns)).map_err(|_| denied())?;
-        Ok(Authorized { operation: Source(ns.clone()), scope })
+        Ok(Readable { ns: ns.clone(), scope })
     }
 
-    /// All of `ns` but passwords, for a definition that an operator wrote and that reads like a view.
-    pub fn source_as_view(&self, ns: &Namespace) -> Result<Authorized<Source>> {
-        ns.check()?;
-        Ok(Authorized {
-            operation: Source(ns.clone()),
-            scope: Scope::new(Document::new(), self.password_guard(ns)),
-        })
-    }
-
-    /// The relations of `ns` that a caller with `scope` there can follow.
-    pub fn relations(&self, ns: &Namespace, scope: &Scope) -> Vec<Expansion> {
+    /// The relations of `ns` that a caller who reads it through `mask` can follow.
+    pub fn relations(&self, ns: &Namespace, mask: &Mask) -> Vec<Expansion> {
         let follow = |relation: &Relation| {
             let block = self.snapshot.collection(&relation.target)?.mcp.as_ref()?;
             let route = Route::to_collection(&relation.target, &self.settings.mounts)?;
-            let source = self.source(&relation.target, true).ok()?;
+            let target = self.readable(&relation.target, true).ok()?;
             let offers_documents = block.actions.as_ref().is_none_or(|actions| {
                 actions.iter().any(|action| matches!(action, CollectionAction::Query | CollectionAction::Get))
             });
             let usable = self.shows(block, &route)
                 && offers_documents
                 && !self.settings.is_control(&relation.target)
-                && scope.shows(relation.local_field())
-                && source.scope.shows(relation.foreign_field());
-            usable.then(|| Expansion { relation: relation.clone(), source, nested: Vec::new() })
+                && mask.shows(relation.local_field())
+                && target.mask().shows(relation.foreign_field());
+            usable.then(|| Expansion { relation: relation.clone(), target, nested: Vec::new() })
         };
         self.snapshot
             .collection(ns)
@@ -92,10 +103,10 @@ impl Gate<'_> {
             .collect()
     }
 
-    fn expand(&self, ns: &Namespace, scope: &Scope, path: &str, chosen: &mut Vec<Expansion>) -> Result<()> {
+    fn expand(&self, ns: &Namespace, mask: &Mask, path: &str, chosen: &mut Vec<Expansion>) -> Result<()> {
         let (name, rest) = path.split_once('.').map_or((path, None), |(name, rest)| (name, Some(rest)));
         if !chosen.iter().any(|expansion| expansion.relation.name == name) {
-            let available = self.relations(ns, scope);
+            let available = self.relations(ns, mask);
             let found = available.iter().find(|expansion| expansion.relation.name == name).cloned();
             chosen.push(found.ok_or_else(|| {
                 Error::invalid(format!("`{name}` is not a relation that you can expand on `{}`", ns.coll))
@@ -103,51 +114,55 @@ impl Gate<'_> {
             })?);
         }
         match (chosen.iter_mut().find(|expansion| expansion.relation.name == name), rest) {
-            (Some(Expansion { source, nested, .. }), Some(rest)) => {
-                self.expand(&source.operation.0, &source.scope, rest, nested)
+            (Some(Expansion { target, nested, .. }), Some(rest)) => {
+                self.expand(&target.ns, target.mask(), rest, nested)
             }
             _ => Ok(()),
         }
     }
 }
 
-impl Authorized<Source> {
-    /// A find on this source. An empty `sort` is no order.
-    pub fn find(
-        &self,
-        filter: Document,
-        sort: Document,
-        skip: u32,
-        limit: u32,
-    ) -> Result<Authorized<Lookup>> {
+impl Readable {
+    pub fn namespace(&self) -> &Namespace {
+        &self.ns
+    }
+
+    pub fn mask(&self) -> &Mask {
+        &self.scope.mask
+    }
+
+    /// Equal for callers who read the same rows and fields, so that they can share what is cached.
+    pub fn cache_key(&self) -> Result<(Vec<u8>, Mask)> {
+        Ok((self.scope.rows.to_vec()?, self.scope.mask.clone()))
+    }
+
+    /// The first `limit` documents that match `filter`. An empty `sort` is no order.
+    pub fn find(&self, filter: Document, sort: Document, limit: u32) -> Result<Authorized<Lookup>> {
         self.scope.check_filter(&filter)?;
         self.scope.check_sort(&sort)?;
-        let mut stages =
-            vec![doc! { "$match": crate::document::all_of([self.scope.rows().clone(), filter]) }];
-        stages.extend((!sort.is_empty()).then(|| doc! { "$sort": sort }));
-        stages.extend((skip > 0).then(|| doc! { "$skip": i64::from(skip) }));
-        stages.push(doc! { "$limit": i64::from(limit) });
-        stages.extend(
-            self.scope.projections().iter().map(|projection| doc! { "$project": projection.to_flags("") }),
-        );
-        Ok(self.lookup(stages, false))
+        Ok(self.first(filter, sort, limit))
     }
 
-    /// The first `limit` documents in the order that they are stored, or in its reverse.
+    /// The first `limit` documents in the order that they are stored, or the newest ones.
     pub fn ends(&self, limit: u32, newest: bool) -> Authorized<Lookup> {
-        let mut stages = vec![doc! { "$match": self.scope.rows() }];
-        stages.extend(newest.then(|| doc! { "$sort": { "_id": -1 } }));
-        stages.push(doc! { "$limit": i64::from(limit) });
-        stages.extend(
-            self.scope.projections().iter().map(|projection| doc! { "$project": projection.to_flags("") }),
-        );
-        self.lookup(stages, false)
+        self.first(
+            Document::new(),
+            if newest {
+                doc! { "_id": -1 }
+            } else {
+                Document::new()
+            },
+            limit,
+        )
     }
 
-    pub(super) fn lookup(&self, stages: Vec<Document>, allow_disk_use: bool) -> Authorized<Lookup> {
-        Authorized {
-            operation: Lookup { ns: self.operation.0.clone(), stages, allow_disk_use },
-            scope: self.scope.clone(),
+    fn first(&self, filter: Document, sort: Document, limit: u32) -> Authorized<Lookup> {
+        let mut stages = vec![doc! { "$match": all_of([self.scope.rows.clone(), filter]) }];
+        if !sort.is_empty() {
+            stages.push(doc! { "$sort": sort });
         }
+        stages.push(doc! { "$limit": i64::from(limit) });
+        stages.extend(self.scope.mask.stages());
+        Authorized(Lookup { ns: self.ns.clone(), stages, allow_disk_use: false })
     }
 }

@@ -1,68 +1,29 @@
 //! The rows and fields that a caller may read, and the checks that keep the rest from being learned.
 
-use bson::{Bson, Document, RawDocument, RawDocumentBuf};
+use bson::{Bson, Document};
 
-use crate::document::{LOGICAL, Projection, Visibility, elements};
+use crate::document::{LOGICAL, Mask, Projection, elements};
 use crate::error::{Error, Result};
 
-/// A row filter, and projections that all apply.
+/// What a caller may read of one collection.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Scope {
-    rows: Document,
-    projections: Vec<Projection>,
+pub(super) struct Scope {
+    /// Empty where every row may be read.
+    pub rows: Document,
+    pub mask: Mask,
 }
 
 impl Scope {
-    pub(super) fn new(rows: Document, projections: impl IntoIterator<Item = Projection>) -> Self {
-        let mut distinct = Vec::new();
-        for projection in projections {
-            if !distinct.contains(&projection) {
-                distinct.push(projection);
-            }
-        }
-        Self { rows, projections: distinct }
-    }
-
-    /// Empty where every row may be read.
-    pub fn rows(&self) -> &Document {
-        &self.rows
-    }
-
-    pub fn projections(&self) -> &[Projection] {
-        &self.projections
-    }
-
     pub fn hides_rows(&self) -> bool {
         !self.rows.is_empty()
     }
 
-    pub fn hides_fields(&self) -> bool {
-        !self.projections.is_empty()
+    pub fn is_restricted(&self) -> bool {
+        self.hides_rows() || self.mask.hides_fields()
     }
 
-    pub fn visibility(&self, path: &str) -> Visibility {
-        self.projections
-            .iter()
-            .map(|projection| projection.visibility(path))
-            .max()
-            .unwrap_or(Visibility::Whole)
-    }
-
-    /// Whether all of the field at `path` may be read.
-    pub fn shows(&self, path: &str) -> bool {
-        self.visibility(path) == Visibility::Whole
-    }
-
-    /// `document` without its hidden fields, or `None` if the scope hides none.
-    pub fn mask(&self, document: &RawDocument) -> Result<Option<RawDocumentBuf>> {
-        let apply = |masked: Option<RawDocumentBuf>, projection: &Projection| {
-            projection.apply(masked.as_deref().unwrap_or(document)).map(Some)
-        };
-        Ok(self.projections.iter().try_fold(None, apply)?)
-    }
-
-    pub(super) fn check_field(&self, path: &str, purpose: &str) -> Result<()> {
-        if self.shows(path) {
+    pub fn check_field(&self, path: &str, purpose: &str) -> Result<()> {
+        if self.mask.shows(path) {
             return Ok(());
         }
         Err(Error::forbidden(format!(
@@ -71,15 +32,15 @@ impl Scope {
     }
 
     /// Refuses, where a field is hidden, something that can read fields without naming them.
-    pub(super) fn check_unnamed(&self, what: &str) -> Result<()> {
-        if self.hides_fields() {
+    pub fn check_unnamed(&self, what: &str) -> Result<()> {
+        if self.mask.hides_fields() {
             Err(Error::forbidden(format!("{what} cannot be used where some fields are hidden from you")))
         } else {
             Ok(())
         }
     }
 
-    pub(super) fn check_filter(&self, filter: &Document) -> Result<()> {
+    pub fn check_filter(&self, filter: &Document) -> Result<()> {
         filter.iter().try_for_each(|(key, value)| match key.as_str() {
             key if LOGICAL.contains(&key) => elements(value)
                 .iter()
@@ -95,7 +56,7 @@ impl Scope {
         })
     }
 
-    pub(super) fn check_sort(&self, sort: &Document) -> Result<()> {
+    pub fn check_sort(&self, sort: &Document) -> Result<()> {
         sort.iter().try_for_each(|(key, direction)| match direction {
             Bson::Document(_) => self.check_unnamed("`$meta`"),
             _ if key == "$natural" => Ok(()),
@@ -104,7 +65,7 @@ impl Scope {
     }
 
     /// A hidden field may be named, since the reply is masked afterwards. Nothing may be computed from one.
-    pub(super) fn check_keys(&self, keys: &Document) -> Result<()> {
+    pub fn check_keys(&self, keys: &Document) -> Result<()> {
         let is_slice = |value: &Bson| {
             let bounds = value
                 .as_document()
@@ -117,4 +78,12 @@ impl Scope {
         let is_plain = |value: &Bson| Projection::flag(value).is_some() || is_slice(value);
         if keys.values().all(is_plain) { Ok(()) } else { self.check_unnamed("An expression in `keys`") }
     }
+}
+
+/// `filter`, in a form from which MongoDB takes nothing but yes or no: no value to insert, and no array position.
+pub(super) fn only_as_test(filter: Document) -> Document {
+    if filter.is_empty() {
+        return filter;
+    }
+    bson::doc! { "$nor": [{ "$nor": [filter] }] }
 }

@@ -36,40 +36,27 @@ impl Grant<'_> {
         let stages = self.bind(&watch.invocation)?;
         self.gate.police(&watch.ns, &stages, true)?;
         let mut bound = self.watch_with(&watch.ns, Sight::Content, stages)?;
-        bound.operation.audience_field = pipeline.notify_when.as_ref().map(|when| when.field.clone());
-        bound.operation.revision = pipeline.revision;
-        Ok(bound)
+        bound.audience_field = pipeline.notify_when.as_ref().map(|when| when.field.clone());
+        bound.revision = pipeline.revision;
+        Ok(Authorized(bound))
     }
 
     /// Bare events, for the rows of `ns` that this grant lets the caller read.
     pub fn watch_rows(&self, ns: &Namespace) -> Result<Authorized<BoundStream>> {
         self.watch_with(ns, Sight::Existence, vec![doc! { "$project": { "operationType": 1 } }])
+            .map(Authorized)
     }
 
-    fn watch_with(
-        &self,
-        ns: &Namespace,
-        sight: Sight,
-        own_stages: Vec<Document>,
-    ) -> Result<Authorized<BoundStream>> {
+    fn watch_with(&self, ns: &Namespace, sight: Sight, own_stages: Vec<Document>) -> Result<BoundStream> {
         let scope = self.read_scope(ns)?;
         let images = scope.hides_rows() && self.gate.snapshot.has_images(ns);
-        let is_restricted = scope.hides_rows() || scope.hides_fields();
+        let is_restricted = scope.is_restricted();
         let mut stages =
-            if scope.hides_rows() { row_stages(scope.rows(), images, sight)? } else { Vec::new() };
-        stages.extend(scope.projections().iter().flat_map(|projection| field_stages(projection, &scope)));
+            if scope.hides_rows() { row_stages(&scope.rows, images, sight)? } else { Vec::new() };
+        stages
+            .extend(scope.mask.projections().iter().flat_map(|projection| field_stages(projection, &scope)));
         stages.extend(own_stages);
-        Ok(Authorized {
-            operation: BoundStream {
-                ns: ns.clone(),
-                stages,
-                images,
-                is_restricted,
-                audience_field: None,
-                revision: 0,
-            },
-            scope,
-        })
+        Ok(BoundStream { ns: ns.clone(), stages, images, is_restricted, audience_field: None, revision: 0 })
     }
 }
 
@@ -166,7 +153,7 @@ fn field_stages(projection: &Projection, scope: &Scope) -> [Document; 3] {
         "removedFields": filter("$updateDescription.removedFields".into(), doc! { "$or": is_named }),
     };
     // On a sharded collection the key also holds the shard key's fields.
-    let key = if scope.shows("_id") {
+    let key = if scope.mask.shows("_id") {
         Bson::from(doc! { "$cond": ["$documentKey", { "_id": "$documentKey._id" }, "$$REMOVE"] })
     } else {
         "$$REMOVE".into()

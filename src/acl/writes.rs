@@ -5,39 +5,61 @@ use http::Method;
 
 use super::evaluate::Verdict;
 use super::permission::{Rules, resolve};
-use super::{Authorized, Gate, Grant, Scope};
+use super::scope::only_as_test;
+use super::{Authorized, Grant, Scope};
 use crate::api::{Place, Route, Target};
-use crate::document::{Update, all_of, path, single};
+use crate::document::{Mask, Update, all_of, path, single};
 use crate::error::{Error, Result};
-use crate::namespace::SCHEMAS;
+
 use crate::operation::{Modification, Mutation, Write};
 
+/// A [`Write`] whose filter includes the caller's row filters, and whose mutation includes `mergeRequest`.
+#[derive(Debug)]
+pub(crate) struct BoundWrite {
+    pub write: Write,
+    /// The fields that its result and its errors may mention.
+    pub mask: Mask,
+    /// Whether the caller may read the collection at all.
+    pub readable: bool,
+    /// It sets a hidden field, so how many documents changed would tell their old values.
+    pub blind: bool,
+    /// A GraphQL app that it stores must run as its caller.
+    pub apps_run_as_caller: bool,
+}
+
 impl Grant<'_> {
-    pub fn write(&self, mut write: Write) -> Result<Authorized<Write>> {
+    pub fn write(&self, mut write: Write) -> Result<Authorized<BoundWrite>> {
         let (scope, readable) = self.scope_of_reads(&write)?;
-        write.bounds.readable = readable;
-        write.bounds.apps_run_as_caller = !self.gate.is_root();
         scope.check_filter(&write.filter)?;
-        let mut merge = Update::default();
+        let (mut writable_rows, mut merge) = (Document::new(), Update::default());
         if let Some(rules) = self.permission.map(|permission| &permission.rules) {
             if !write.mutation.only_inserts() {
-                write.bounds.filter = resolve(&rules.write_filter, &self.facts)?;
+                writable_rows = resolve(&rules.write_filter, &self.facts)?;
             }
             if !write.mutation.deletes() {
                 merge = Update::parse(resolve(&rules.merge, &self.facts)?)?;
             }
         }
+        let mut blind = false;
         if let Some(update) = write.mutation.update_mut() {
             make_room(update, &mut merge)?;
-            write.bounds.blind = check_edits(update, &scope)?;
+            blind = check_edits(update, &scope)?;
         }
         if matches!(write.mutation, Mutation::Update(_, Modification::Pipeline(_), _)) {
             scope.check_unnamed("An update pipeline")?;
         }
-        self.gate.guard_accounts(&mut write, &merge)?;
+        let open_accounts = self.gate.guard_accounts(&mut write, &merge)?;
         apply_merge(&mut write.mutation, merge)?;
         self.gate.guard_root_role(&mut write)?;
-        Ok(Authorized { operation: write, scope })
+
+        let mut chosen = all_of([scope.rows, write.filter]);
+        if write.mutation.may_insert() {
+            // An upsert copies a filter's equalities into the new document, past every check on the body.
+            chosen = only_as_test(chosen);
+        }
+        write.filter = all_of([writable_rows, open_accounts, chosen]);
+        let apps_run_as_caller = !self.gate.is_root();
+        Ok(Authorized(BoundWrite { write, mask: scope.mask, readable, blind, apps_run_as_caller }))
     }
 
     /// What the caller may read where they write, and whether that is anything. A read may be admitted by another
@@ -78,17 +100,20 @@ impl Grant<'_> {
         let rows = all_of([rows, own_rows.transpose()?.unwrap_or_default()]);
         let projections =
             readers().map(|reader| reader.rules).chain(own).filter_map(|rules| rules.projection.clone());
-        Ok((Scope::new(rows, projections.chain(self.gate.password_guard(&write.ns))), readable))
+        Ok((
+            Scope { rows, mask: Mask::new(projections.chain(self.gate.password_guard(&write.ns))) },
+            readable,
+        ))
     }
 
     /// Each permission that may admit a GET of `route`. Root is bound by none.
     fn readers(&self, route: &Route) -> Vec<Reader<'_>> {
         let facts = self.gate.facts(&Method::GET, route, None);
-        let contenders = self.gate.contenders(&facts, |_| !self.gate.is_root());
+        let contenders =
+            self.gate.contenders(facts, |permission| !self.gate.is_root() && permission.has_flags(&facts));
         let needs_id =
             |verdict| matches!(verdict, Verdict::Depends(on) if on.iter().any(|name| name == "id"));
         contenders
-            .into_iter()
             .map(|(permission, verdict)| Reader { rules: &permission.rules, needs_id: needs_id(verdict) })
             .collect()
     }
@@ -101,19 +126,6 @@ struct Reader<'a> {
     needs_id: bool,
 }
 
-impl Gate<'_> {
-    /// A write by a registered function, which acts with its author's rights rather than its caller's.
-    pub fn write_as_function(&self, mut write: Write) -> Result<Authorized<Write>> {
-        write.ns.check()?;
-        self.check_writable()?;
-        if self.settings.is_control(&write.ns) || write.ns.coll == SCHEMAS {
-            return Err(Error::forbidden(format!("A function cannot write `{}`", write.ns.coll)));
-        }
-        write.bounds.readable = true;
-        Ok(Authorized { operation: write, scope: Scope::default() })
-    }
-}
-
 /// A hidden field may be overwritten, but nothing may depend on its value. Returns whether one is overwritten.
 fn check_edits(update: &Update, scope: &Scope) -> Result<bool> {
     let mut blind = false;
@@ -121,10 +133,8 @@ fn check_edits(update: &Update, scope: &Scope) -> Result<bool> {
         let overwrites = edit.assigns() || matches!(edit.operator, "$unset" | "$currentDate");
         // Setting a part of a hidden field fails, or not, according to what it holds.
         let parent = edit.path.rsplit_once('.').map(|(parent, _)| parent);
-        if overwrites
-            && parent.is_none_or(|parent| scope.visibility(parent) != crate::document::Visibility::Hidden)
-        {
-            blind |= !scope.shows(&edit.path);
+        if overwrites && parent.is_none_or(|parent| !scope.mask.hides(parent)) {
+            blind |= !scope.mask.shows(&edit.path);
         } else {
             edit.paths()
                 .try_for_each(|path| scope.check_field(path, &format!("with `{}`", edit.operator)))?;

@@ -61,7 +61,7 @@ impl Api {
         job: &Job<'_>,
         authorized: &Authorized<QueryApp>,
     ) -> Result<Outcome> {
-        let QueryApp { service, query, .. } = authorized.operation();
+        let QueryApp { service, query, .. } = &**authorized;
         let for_agent = call.profile.agent().is_some();
         let reply = match query {
             Err(refusal) => refusal.clone(),

@@ -211,7 +211,7 @@ impl Parser<'_> {
         let parameters = &self.parameters;
         let (filter, keys, expand, concerns) =
             (parameters.filter()?, parameters.keys()?, parameters.expand()?, parameters.concerns()?);
-        Ok(Operation::Find(Find { ns, filter, keys, expand, expansions: Vec::new(), selection, concerns }))
+        Ok(Operation::Find(Find { ns, filter, keys, expand, selection, concerns }))
     }
 
     fn aggregate(&self, ns: Namespace, stages: Stages) -> Result<Operation> {

@@ -9,7 +9,7 @@ use super::parameters::Parameters;
 use super::parse::{Parser, owner_of};
 use super::undroppable::Undroppable;
 use super::{ApiRequest, Place, Route, Target};
-use crate::acl::{Authorized, Gate};
+use crate::acl::{Authorized, BoundFind, BoundManage, BoundWrite, Gate};
 use crate::auth::{Authenticator, Principal};
 use crate::cluster::unreachable;
 use crate::document::etag_of;
@@ -18,8 +18,7 @@ use crate::error::{Result, catching_panics};
 use crate::extend::Extensions;
 use crate::metadata::{Owner, Snapshot, Store};
 use crate::operation::{
-    Annotate, BoundPipeline, BoundStream, Count, Find, Invoke, Manage, Operation, Profile, QueryApp, Watch,
-    Write,
+    Annotate, BoundPipeline, BoundStream, Count, Invoke, Operation, Profile, QueryApp, Watch,
 };
 use crate::settings::Settings;
 use crate::state::{Digest, digest};
@@ -54,11 +53,11 @@ pub(crate) enum Outcome {
 
 /// An authorised operation of any kind.
 pub(crate) enum Plan {
-    Find(Authorized<Find>),
+    Find(Authorized<BoundFind>),
     Count(Authorized<Count>),
     Aggregate(Authorized<BoundPipeline>),
-    Write(Authorized<Write>),
-    Manage(Authorized<Manage>),
+    Write(Authorized<BoundWrite>),
+    Manage(Authorized<BoundManage>),
     Watch(Authorized<BoundStream>, Watch),
     Annotate(Authorized<Annotate>),
     Invoke(Authorized<Invoke>),
@@ -209,7 +208,7 @@ fn plan_at(settings: &Settings, extensions: &Extensions, call: &Call, route: &Ro
         Operation::Count(count) => Plan::Count(grant.count(count)?),
         Operation::Aggregate(aggregate) => Plan::Aggregate(grant.aggregate(aggregate)?),
         Operation::Write(write) => Plan::Write(grant.write(write)?),
-        Operation::Manage(manage) => Plan::Manage(grant.permit(manage)),
+        Operation::Manage(manage) => Plan::Manage(grant.manage(manage)),
         Operation::Watch(watch) => Plan::Watch(grant.watch(&watch)?, watch),
         Operation::Annotate(annotate) => Plan::Annotate(grant.permit(annotate)),
         Operation::QueryApp(query) => Plan::QueryApp(Box::new(grant.permit(*query))),

@@ -80,7 +80,7 @@ impl Api {
         replan: Replan,
     ) -> Result<Subscription> {
         let subscription = self.hub.subscribe(&stream, subscriber).await?;
-        let (lapse, closer) = (self.lapse(call, stream.operation().clone(), replan), subscription.closer());
+        let (lapse, closer) = (self.lapse(call, BoundStream::clone(&stream), replan), subscription.closer());
         self.tasks.spawn(async move {
             tokio::select! {
                 () = closer.closed() => {}
@@ -102,7 +102,7 @@ impl Api {
         let mut polling = std::pin::pin!(self.hub.poll(job, stream, poll, &stop));
         let reason = tokio::select! {
             biased;
-            reason = self.lapse(call, stream.operation().clone(), Self::plan_stream) => reason,
+            reason = self.lapse(call, BoundStream::clone(&stream), Self::plan_stream) => reason,
             polled = &mut polling => return polled,
         };
         // The driver's read must run to its end.
@@ -155,7 +155,7 @@ impl Api {
                     request: request.clone(),
                     profile: profile.clone(),
                 };
-                match replan(&api, &call).as_ref().map(Authorized::operation) {
+                match replan(&api, &call).as_deref() {
                     Ok(current) if *current == stream => {}
                     Ok(_) if call.snapshot.has_images(&stream.ns) != had_images => {
                         return Reason::DefinitionChanged;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::knowledge::Knowledge;
 use super::view::View;
 use crate::api::Route;
-use crate::document::{Visibility, path};
+use crate::document::path;
 use crate::metadata::Collection;
 use crate::schema::{REFERENCE, SchemaId, SchemaSource, for_each_subschema};
 
@@ -55,7 +55,7 @@ impl Tailor<'_> {
         }
         // `fields` has the descriptions, and a context should say nothing twice.
         keywords.retain(|keyword, _| {
-            keyword != "title" && (keyword != "description" || self.knowledge.scope.is_none())
+            keyword != "title" && (keyword != "description" || self.knowledge.mask.is_none())
         });
         let is_wrapper = keywords
             .get("required")
@@ -83,7 +83,7 @@ impl Tailor<'_> {
     }
 
     fn is_offered(&self, field: &str) -> bool {
-        self.knowledge.scope.as_ref().is_none_or(|scope| scope.visibility(field) != Visibility::Hidden)
+        self.knowledge.mask.as_ref().is_none_or(|mask| !mask.hides(field))
             && self
                 .writable
                 .is_none_or(|writable| writable.iter().any(|allowed| path::overlap(field, allowed)))

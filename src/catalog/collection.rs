@@ -11,7 +11,7 @@ use super::mongo::resources_of;
 use super::view::{View, examples_of, under};
 use super::{body_schema, writable};
 use crate::api::{Place, Route};
-use crate::document::Visibility;
+
 use crate::ejson::{JsonMode, dates, to_value};
 use crate::mcp::{Action, McpResource, Param, ParamType};
 use crate::metadata::{Collection, CollectionAction as Verb, McpBlock};
@@ -153,15 +153,13 @@ pub(super) fn with_keywords(
     let route = Route::to_collection(&collection.ns, &view.gate.settings.mounts)
         .filter(|_| resource.kind == "collection");
     let Some(route) = route else { return resource };
-    let scope = Knowledge::readable(view, &route);
+    let mask = Knowledge::readable(view, &route);
     let declared = collection.declared_fields().into_iter().flat_map(|fields| fields.iter());
-    let visible = declared
-        .filter(|(path, _)| scope.as_ref().is_some_and(|scope| scope.visibility(path) != Visibility::Hidden));
+    let visible = declared.filter(|(path, _)| mask.as_ref().is_some_and(|mask| !mask.hides(path)));
     resource.keywords = visible.map(|(path, _)| path.to_owned()).collect();
     let mut hasher = DefaultHasher::new();
     let schema = collection.schema().ok().flatten().map(|schema| &schema.inlined);
-    (resource.revision, schema, &collection.relations, scope.as_ref().map(crate::acl::Scope::projections))
-        .hash(&mut hasher);
+    (resource.revision, schema, &collection.relations, &mask).hash(&mut hasher);
     McpResource { revision: hasher.finish(), ..resource }
 }
 
@@ -207,9 +205,7 @@ pub(super) fn detail(
             (limits.max_batch.into(), limits.max_affected.into());
     }
     let can_write = resource.actions.iter().any(|action| action.params.contains_key("body"));
-    let is_shown = |path: &String| {
-        knowledge.scope.as_ref().is_none_or(|scope| scope.visibility(path) != Visibility::Hidden)
-    };
+    let is_shown = |path: &String| knowledge.mask.as_ref().is_none_or(|mask| !mask.hides(path));
     let writable = if can_write {
         writable::paths(collection).map(|paths| paths.into_iter().filter(is_shown).collect())
     } else {
@@ -241,10 +237,8 @@ fn with_fields(mut resource: McpResource, knowledge: &Knowledge) -> McpResource 
             return resource.with_detail("fields", fields);
         }
         // A caller who may not read has no `fields` to be sent to.
-        let action = resource
-            .actions
-            .iter_mut()
-            .find(|action| action.name == verb.name() && knowledge.scope.is_some());
+        let action =
+            resource.actions.iter_mut().find(|action| action.name == verb.name() && knowledge.mask.is_some());
         action
             .and_then(|action| Arc::make_mut(action).body_schema.as_mut())
             .into_iter()
@@ -262,9 +256,9 @@ fn relations(view: View<'_>, collection: &Collection, knowledge: &Knowledge) -> 
         Some((relation.name, entry))
     };
     knowledge
-        .scope
+        .mask
         .iter()
-        .flat_map(|scope| view.gate.relations(&collection.ns, scope))
+        .flat_map(|mask| view.gate.relations(&collection.ns, mask))
         .filter_map(describe)
         .collect()
 }

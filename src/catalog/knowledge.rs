@@ -6,9 +6,9 @@ use http::Method;
 use serde_json::{Map, Value, json};
 
 use super::view::View;
-use crate::acl::Scope;
+
 use crate::api::{Api, Place, Route};
-use crate::document::{Visibility, path};
+use crate::document::{Mask, path};
 use crate::engine::Sample;
 use crate::error::Error;
 use crate::metadata::Collection;
@@ -17,7 +17,7 @@ use crate::schema::{Field, Fields};
 pub(super) struct Knowledge {
     collection: Arc<Collection>,
     /// `None` if the caller may not read the collection.
-    pub scope: Option<Scope>,
+    pub mask: Option<Mask>,
     pub sample: Arc<Sample>,
     /// Why there is no sample, where there should be one.
     pub failure: Option<Error>,
@@ -25,13 +25,13 @@ pub(super) struct Knowledge {
 
 impl Knowledge {
     pub async fn gather(api: &Api, view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
-        let (scope, sampled) = match view.gate.source(&collection.ns, false) {
-            Ok(source) => (Some(source.scope().clone()), api.engine.sample(collection, &source).await),
+        let (mask, sampled) = match view.gate.readable(&collection.ns, false) {
+            Ok(source) => (Some(source.mask().clone()), api.engine.sample(collection, &source).await),
             Err(_) => (Self::readable(view, route), Ok(Arc::default())),
         };
         Self {
             collection: collection.clone(),
-            scope,
+            mask,
             failure: sampled.as_ref().err().cloned(),
             sample: sampled.unwrap_or_default(),
         }
@@ -41,18 +41,18 @@ impl Knowledge {
     pub fn without_sample(view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
         Self {
             collection: collection.clone(),
-            scope: Self::readable(view, route),
+            mask: Self::readable(view, route),
             sample: Arc::default(),
             failure: None,
         }
     }
 
     /// The fields that no permission for reading the collection at `route` hides. `None` if there is none.
-    pub fn readable(view: View<'_>, route: &Route) -> Option<Scope> {
+    pub fn readable(view: View<'_>, route: &Route) -> Option<Mask> {
         [Place::Itself, Place::AnyDocument]
             .into_iter()
             .find_map(|place| view.gate.standing(&Method::GET, &route.at(place)))
-            .map(|standing| standing.hidden_fields())
+            .map(|standing| standing.mask())
     }
 
     /// The field as a schema declares it. Only that is trusted to change what is stored.
@@ -69,7 +69,7 @@ impl Knowledge {
     }
 
     fn is_visible(&self, path: &str) -> bool {
-        self.scope.as_ref().is_some_and(|scope| scope.visibility(path) != Visibility::Hidden)
+        self.mask.as_ref().is_some_and(|mask| !mask.hides(path))
     }
 
     /// Whether neither the schema nor the sample has `path`, where one of them should.

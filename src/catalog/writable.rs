@@ -30,7 +30,7 @@ pub(super) fn check(
     repair: &mut Repair<'_>,
 ) -> Result<()> {
     let listed = collection.mcp.as_ref().and_then(|block| block.writable.as_ref());
-    let is_visible = |name: &&str| knowledge.scope.as_ref().is_none_or(|scope| scope.shows(name));
+    let is_visible = |name: &&str| knowledge.mask.as_ref().is_none_or(|mask| mask.shows(name));
     for field in written {
         let names: Vec<&str> = match (listed, collection.declared_fields()) {
             (Some(listed), _)

@@ -13,8 +13,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::operation::BoundPipeline;
 
 impl Engine {
-    pub async fn aggregate(&self, job: &Job<'_>, authorized: &Authorized<BoundPipeline>) -> Result<Data> {
-        let pipeline = authorized.operation();
+    pub async fn aggregate(&self, job: &Job<'_>, pipeline: &Authorized<BoundPipeline>) -> Result<Data> {
         let start = self.position(job, pipeline.cursor.as_deref(), 0)?;
         let continues = (job.profile.agent().is_some() || pipeline.cursor.is_some()) && !pipeline.writes;
         let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };

@@ -4,12 +4,13 @@ use bson::{Bson, Document};
 use http::StatusCode;
 
 use super::apps::{self, AppRules};
-use crate::acl::{Permission, Scope};
+use crate::acl::{BoundWrite, Permission};
+use crate::document::Mask;
 use crate::error::{Error, ErrorCode, Result};
 use crate::metadata::escape::{Dots, escape, unescape};
 use crate::metadata::{Problems, Snapshot};
 use crate::namespace::{Namespace, SCHEMAS};
-use crate::operation::Write;
+
 use crate::schema::{Schema, SchemaId, Violation, check_storable};
 use crate::settings::Settings;
 
@@ -49,8 +50,8 @@ pub(super) struct Checks<'a> {
 
 impl<'a> Checks<'a> {
     /// Fails if the collection names a schema that cannot be used, so that nothing goes in unchecked.
-    pub fn of(write: &Write, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
-        let ns = &write.ns;
+    pub fn of(bound: &BoundWrite, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
+        let ns = &bound.write.ns;
         let schema =
             snapshot.collection(ns).map_or(Ok(None), |collection| collection.schema()).map_err(|cause| {
                 Error::unavailable(format!(
@@ -60,7 +61,7 @@ impl<'a> Checks<'a> {
             })?;
         let special = Special::of(ns, settings);
         let apps = (special == Some(Special::Apps))
-            .then_some(AppRules { stored: &snapshot.apps, as_caller_only: write.bounds.apps_run_as_caller });
+            .then_some(AppRules { stored: &snapshot.apps, as_caller_only: bound.apps_run_as_caller });
         Ok(Self { schema, special, apps, settings })
     }
 
@@ -74,8 +75,8 @@ impl<'a> Checks<'a> {
         self.schema.is_some() || self.special.is_some_and(|special| special != Special::Users)
     }
 
-    /// `scope` says which fields of `document` its writer may be told about.
-    pub fn check(&self, document: &Document, scope: &Scope) -> Result<()> {
+    /// `mask` says which fields of `document` its writer may be told about.
+    pub fn check(&self, document: &Document, mask: &Mask) -> Result<()> {
         match self.special {
             Some(Special::Permissions) => {
                 let mut problems = Problems::default();
@@ -93,8 +94,8 @@ impl<'a> Checks<'a> {
             Some(Special::Users) | None => {}
         }
         let describe = |Violation { path, message }: Violation| match path.as_str() {
-            "" if !scope.hides_fields() => message,
-            path if !path.is_empty() && scope.shows(path) => format!("`{path}`: {message}"),
+            "" if !mask.hides_fields() => message,
+            path if !path.is_empty() && mask.shows(path) => format!("`{path}`: {message}"),
             _ => "a rule that may involve hidden fields is broken".into(),
         };
         let violations: Vec<String> =

@@ -62,7 +62,7 @@ impl Engine {
         expansion: &Expansion,
         hints: &mut Vec<String>,
     ) -> Result<Vec<Bson>> {
-        let Expansion { relation, source, nested } = expansion;
+        let Expansion { relation, target, nested } = expansion;
         let breadth = if relation.is_to_many() { self.settings.limits.max_expand_breadth } else { 1 };
         // Parents with the same references share a lookup.
         let (mut lookups, mut slots) = (IndexMap::new(), Vec::new());
@@ -70,10 +70,9 @@ impl Engine {
             let mut references = Vec::new();
             flatten(path::gather(parent, relation.local_field()).unwrap_or_default(), &mut references);
             let filter = single(relation.foreign_field(), doc! { "$in": &references });
-            let lookup = source.find(
+            let lookup = target.find(
                 filter.clone(),
                 doc! { "_id": 1 },
-                0,
                 breadth.saturating_add(relation.is_to_many().into()),
             )?;
             slots.push(if references.is_empty() {

@@ -11,29 +11,26 @@ use mongodb::raw_batch_cursor::RawBatch;
 use super::checks::Special;
 use super::keyset::Keyset;
 use super::{Data, Engine, Job, Rows};
-use crate::acl::{Authorized, Scope};
-use crate::document::{ETAG, Projection, Visibility, all_of, by_id, path};
+use crate::acl::{Authorized, BoundFind};
+use crate::document::{ETAG, Mask, Projection, Visibility, all_of, by_id, path};
 use crate::error::{Error, Result};
 use crate::metadata::escape::unescape;
 use crate::namespace::Namespace;
-use crate::operation::{Concerns, Count, Counting, Find, Listing, Selection};
+use crate::operation::{Concerns, Count, Counting, Listing, Selection};
 
 const USE_KEYS: &str = "Ask for fewer fields with `keys`.";
 
 impl Engine {
-    pub async fn find(&self, job: &Job<'_>, authorized: &Authorized<Find>) -> Result<Data> {
-        let (find, scope) = (authorized.operation(), authorized.scope());
-        let filter = all_of([scope.rows().clone(), find.filter.clone()]);
-        match &find.selection {
-            Selection::One(id) => self.find_one(job, find, scope, all_of([by_id(id), filter])).await,
-            Selection::Many(listing) => self.find_many(job, find, scope, listing, filter).await,
+    pub async fn find(&self, job: &Job<'_>, bound: &Authorized<BoundFind>) -> Result<Data> {
+        match &bound.find.selection {
+            Selection::One(id) => self.find_one(job, bound, id).await,
+            Selection::Many(listing) => self.find_many(job, bound, listing).await,
         }
     }
 
-    pub async fn count(&self, job: &Job<'_>, authorized: &Authorized<Count>) -> Result<Data> {
-        let Count { ns, filter, counting, hint, concerns } = authorized.operation();
-        let filter = all_of([authorized.scope().rows().clone(), filter.clone()]);
-        let (size, counting) = self.total(job, ns, concerns, filter, hint.clone(), *counting).await?;
+    pub async fn count(&self, job: &Job<'_>, count: &Authorized<Count>) -> Result<Data> {
+        let Count { ns, filter, counting, hint, concerns } = &**count;
+        let (size, counting) = self.total(job, ns, concerns, filter.clone(), hint.clone(), *counting).await?;
         Ok(Data { counting: Some(counting), ..Data::size(size) })
     }
 
@@ -57,17 +54,17 @@ impl Engine {
         Ok((count.await?, Counting::Exact))
     }
 
-    async fn find_one(&self, job: &Job<'_>, find: &Find, scope: &Scope, filter: Document) -> Result<Data> {
-        let shape = Shape::new(self, find, scope, [ETAG].into_iter());
+    async fn find_one(&self, job: &Job<'_>, bound: &BoundFind, id: &Bson) -> Result<Data> {
+        let (find, shape) = (&bound.find, Shape::new(self, bound, [ETAG].into_iter()));
         let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
         let found = collection
-            .find_one(filter)
+            .find_one(all_of([by_id(id), find.filter.clone()]))
             .max_time(job.time_left()?)
             .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
             .await?;
         let document = found.ok_or_else(|| Error::not_found("No document has this id"))?;
         let (mut rows, mut hints) = (Rows::new(job, &self.settings.limits), Vec::new());
-        let related = self.related(job, &[&document], &find.expansions, &mut hints).await?;
+        let related = self.related(job, &[&document], &bound.expansions, &mut hints).await?;
         if !rows.push(&shape.present(&document, related.into_iter().next())?)? {
             return Err(rows.overflow(USE_KEYS));
         }
@@ -75,25 +72,26 @@ impl Engine {
         Ok(Data { etag, hints, ..rows.finish_one() })
     }
 
-    async fn find_many(
-        &self,
-        job: &Job<'_>,
-        find: &Find,
-        scope: &Scope,
-        listing: &Listing,
-        filter: Document,
-    ) -> Result<Data> {
+    async fn find_many(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
+        let find = &bound.find;
         let total = match listing.counting {
             Some(counting) => Some(
-                self.total(job, &find.ns, &find.concerns, filter.clone(), listing.hint.clone(), counting)
-                    .await?,
+                self.total(
+                    job,
+                    &find.ns,
+                    &find.concerns,
+                    find.filter.clone(),
+                    listing.hint.clone(),
+                    counting,
+                )
+                .await?,
             ),
             None => None,
         };
         let page = if listing.page.size == 0 {
             Data::default()
         } else {
-            self.read_page(job, find, scope, listing, filter).await?
+            self.read_page(job, bound, listing).await?
         };
         Ok(Data {
             total: total.map(|(total, _)| total),
@@ -102,27 +100,21 @@ impl Engine {
         })
     }
 
-    async fn read_page(
-        &self,
-        job: &Job<'_>,
-        find: &Find,
-        scope: &Scope,
-        listing: &Listing,
-        filter: Document,
-    ) -> Result<Data> {
+    async fn read_page(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
+        let find = &bound.find;
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
         let (skip, size) = (start.skip, listing.page.size as usize);
-        let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&filter));
+        let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter));
         let continues = job.profile.agent().is_some() || listing.cursor.is_some();
         let mut keyset = continues.then(|| Keyset::new(&mut sort, start));
-        let shape = Shape::new(self, find, scope, keyset.iter().flat_map(Keyset::fields));
+        let shape = Shape::new(self, bound, keyset.iter().flat_map(Keyset::fields));
         keyset.iter_mut().filter(|_| shape.is_computed).for_each(Keyset::count_rows_instead);
 
         // One row more than the page tells whether another follows.
         let limit = listing.page.size.saturating_add(continues.into());
         let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
         let mut batches = collection
-            .find(all_of([filter].into_iter().chain(keyset.as_ref().map(Keyset::filter))))
+            .find(all_of([find.filter.clone()].into_iter().chain(keyset.as_ref().map(Keyset::filter))))
             .limit(limit.into())
             .batch_size(limit.saturating_add(1))
             .max_time(job.time_left()?)
@@ -139,7 +131,7 @@ impl Engine {
             more = documents.len() > size - rows.count();
             documents.truncate(size - rows.count());
             rows.expect(batch.as_raw_document().as_bytes().len());
-            let mut related = self.related(job, &documents, &find.expansions, &mut hints).await?.into_iter();
+            let mut related = self.related(job, &documents, &bound.expansions, &mut hints).await?.into_iter();
             for document in documents {
                 if !rows.push(&shape.present(document, related.next())?)? {
                     if rows.count() == 0 || !continues {
@@ -182,22 +174,21 @@ struct Shape<'a> {
     /// `keys` has expressions, so fields may not come back as they are stored.
     is_computed: bool,
     is_escaped: bool,
-    scope: &'a Scope,
+    mask: &'a Mask,
 }
 
 impl<'a> Shape<'a> {
-    fn new<'n>(
-        engine: &Engine,
-        find: &'n Find,
-        scope: &'a Scope,
-        needed: impl Iterator<Item = &'n str>,
-    ) -> Self {
+    fn new<'n>(engine: &Engine, bound: &'a BoundFind, needed: impl Iterator<Item = &'n str>) -> Self
+    where
+        'a: 'n,
+    {
+        let BoundFind { find, mask, expansions } = bound;
         let is_escaped = Special::of(&find.ns, &engine.settings).is_some_and(Special::is_escaped);
         let fetched = Some(find.keys.clone()).filter(|keys| !keys.is_empty());
-        let mut shape = Self { is_computed: fetched.is_some(), fetched, narrowing: None, is_escaped, scope };
+        let mut shape = Self { is_computed: fetched.is_some(), fetched, narrowing: None, is_escaped, mask };
         let Some(wanted) = plain_projection(&find.keys) else { return shape };
         shape.is_computed = false;
-        let needed = needed.chain(find.expansions.iter().map(|expansion| expansion.relation.local_field()));
+        let needed = needed.chain(expansions.iter().map(|expansion| expansion.relation.local_field()));
         let missing: Vec<&str> =
             needed.filter(|field| wanted.visibility(field) != Visibility::Whole).map(path::root).collect();
         if !missing.is_empty() {
@@ -219,7 +210,7 @@ impl<'a> Shape<'a> {
         stored: &'d RawDocument,
         related: Option<Document>,
     ) -> Result<Cow<'d, RawDocument>> {
-        let mut document = self.scope.mask(stored)?.map_or(Cow::Borrowed(stored), Cow::Owned);
+        let mut document = self.mask.apply(stored)?.map_or(Cow::Borrowed(stored), Cow::Owned);
         if let Some(narrowing) = &self.narrowing {
             document = Cow::Owned(narrowing.apply(&document)?);
         }

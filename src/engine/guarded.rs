@@ -194,7 +194,7 @@ impl Engine {
             .guarded(
                 job,
                 Atomicity::default(),
-                &AddNote { engine: self, author: job.principal.name(), note: authorized.operation() },
+                &AddNote { engine: self, author: job.principal.name(), note: authorized },
             )
             .await?;
         self.publish([Change::Notes]).await;

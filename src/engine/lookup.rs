@@ -27,7 +27,7 @@ impl Engine {
         deadline: Instant,
     ) -> Result<Vec<Vec<Document>>> {
         let mut by_collection: IndexMap<&Namespace, Vec<(usize, &Lookup)>> = IndexMap::new();
-        for (index, lookup) in lookups.iter().map(Authorized::operation).enumerate() {
+        for (index, lookup) in lookups.iter().enumerate() {
             by_collection.entry(&lookup.ns).or_default().push((index, lookup));
         }
         let mut results = vec![Vec::new(); lookups.len()];
@@ -65,7 +65,7 @@ impl Engine {
         max_documents: usize,
         deadline: Instant,
     ) -> Result<Vec<Document>> {
-        let Lookup { ns, stages, .. } = lookup.operation();
+        let Lookup { ns, stages, .. } = &**lookup;
         let (session, collection) = (&mut *session.lock().await, ns.on::<Document>(&self.cluster.client));
         let mut cursor = collection
             .aggregate(stages.clone())

@@ -6,9 +6,9 @@ use bson::oid::ObjectId;
 use bson::{Document, RawDocumentBuf, doc};
 
 use super::{Data, Defined, Engine, Job, transaction};
-use crate::acl::{Authorized, Scope};
+use crate::acl::{Authorized, BoundManage};
 use crate::cluster::{DUPLICATE_KEY, code_of};
-use crate::document::{ETAG, etag_of};
+use crate::document::{ETAG, Mask, etag_of};
 use crate::error::{Error, Result};
 use crate::metadata::escape::{metadata_from_stored, metadata_to_stored};
 use crate::metadata::{Change, Collection, DatabaseMetadata, Owner, Problems};
@@ -24,11 +24,11 @@ pub(crate) enum Managed {
 }
 
 impl Engine {
-    pub async fn manage(&self, job: &Job<'_>, authorized: &Authorized<Manage>) -> Result<Managed> {
-        let defined = match authorized.operation() {
+    pub async fn manage(&self, job: &Job<'_>, bound: &Authorized<BoundManage>) -> Result<Managed> {
+        let defined = match &bound.manage {
             Manage::Names(db, page) => return self.names(job, db.as_deref(), *page).await.map(Managed::Read),
             Manage::ReadMetadata(owner) => {
-                return self.read_metadata(job, owner, authorized.scope()).await.map(Managed::Read);
+                return self.read_metadata(job, owner, &bound.mask).await.map(Managed::Read);
             }
             Manage::ListIndexes(ns) => return self.list_indexes(job, ns).await.map(Managed::Read),
             Manage::ReplaceMetadata(owner, body, precondition) => {
@@ -92,14 +92,14 @@ impl Engine {
         Ok(properties.find_one(doc! { "_id": owner.properties_id() }).max_time(job.time_left()?).await?)
     }
 
-    async fn read_metadata(&self, job: &Job<'_>, owner: &Owner, scope: &Scope) -> Result<Data> {
+    async fn read_metadata(&self, job: &Job<'_>, owner: &Owner, mask: &Mask) -> Result<Data> {
         let stored = self
             .stored_metadata(job, owner)
             .await?
             .ok_or_else(|| Error::not_found(format!("The {owner} has no metadata")))?;
         let (etag, mut metadata) = (etag_of(&stored), metadata_from_stored(stored));
         metadata.insert("_id", "_meta");
-        if let Some(masked) = scope.mask(&RawDocumentBuf::try_from(&metadata)?)? {
+        if let Some(masked) = mask.apply(&RawDocumentBuf::try_from(&metadata)?)? {
             metadata = Document::try_from(&*masked)?;
         }
         Ok(Data { etag, ..Data::of(metadata, job.json) })

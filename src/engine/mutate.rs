@@ -64,14 +64,13 @@ impl Plan<'_> {
         }
     }
 
+    fn filter_for(&self, id: &Bson) -> Document {
+        all_of([by_id(id), self.write.filter.clone()])
+    }
+
     /// The filter for one document, and whether it is pinned to the version that met the precondition.
-    async fn target(
-        &self,
-        session: &mut ClientSession,
-        id: &Bson,
-        mode: WriteMode,
-    ) -> Result<(Document, bool)> {
-        let (filter, precondition) = (self.filter(by_id(id), mode), &self.write.precondition);
+    async fn target(&self, session: &mut ClientSession, id: &Bson) -> Result<(Document, bool)> {
+        let (filter, precondition) = (self.filter_for(id), &self.write.precondition);
         if precondition.if_match.is_none() && !precondition.demanded {
             return Ok((filter, false));
         }
@@ -103,7 +102,7 @@ impl Plan<'_> {
             collection.insert_one(document).session(session).await?;
             return Ok(self.one(id, false));
         }
-        let (filter, pinned) = self.target(session, id, mode).await?;
+        let (filter, pinned) = self.target(session, id).await?;
         let replace =
             collection.find_one_and_replace(filter, document).upsert(mode == WriteMode::Upsert && !pinned);
         let before =
@@ -121,7 +120,7 @@ impl Plan<'_> {
         let (filter, pinned) = match mode {
             // No stored document matches this, so the upsert inserts, or fails on the duplicate id.
             WriteMode::Insert => (all_of([by_id(id), doc! { ETAG: { "$in": [] } }]), false),
-            _ => self.target(session, id, mode).await?,
+            _ => self.target(session, id).await?,
         };
         let upserts = mode != WriteMode::Update && !pinned;
         let collection = self.collection();
@@ -138,7 +137,7 @@ impl Plan<'_> {
     }
 
     pub async fn delete_one(&self, session: &mut ClientSession, id: &Bson) -> Result<Written> {
-        let (filter, pinned) = self.target(session, id, WriteMode::Update).await?;
+        let (filter, pinned) = self.target(session, id).await?;
         let collection = self.collection();
         let before = collection
             .find_one_and_delete(filter)
@@ -159,7 +158,7 @@ impl Plan<'_> {
         let mut cursor =
             collection.find(filter).max_time(self.job.time_left()?).session(&mut *session).await?;
         while let Some(document) = cursor.next(session).await {
-            self.checks.check(&document?, &self.scope)?;
+            self.checks.check(&document?, &self.mask)?;
         }
         Ok(())
     }
@@ -197,7 +196,7 @@ impl Plan<'_> {
         mode: WriteMode,
     ) -> Result<Written> {
         let statement = |document: &Document| {
-            doc! { "q": self.filter(by_id(document.get("_id").unwrap_or(&Bson::Null)), mode), "u": document, "upsert": mode == WriteMode::Upsert }
+            doc! { "q": self.filter_for(document.get("_id").unwrap_or(&Bson::Null)), "u": document, "upsert": mode == WriteMode::Upsert }
         };
         let statements: Vec<Document> = documents.iter().map(statement).collect();
         let reply = self
@@ -237,7 +236,7 @@ impl Plan<'_> {
         if self.write.mutation.deletes() {
             return Ok(Written { deleted: matched, ..Written::default() });
         }
-        let modified = if self.write.bounds.blind { matched } else { count(&reply, "nModified") };
+        let modified = if self.blind { matched } else { count(&reply, "nModified") };
         Ok(Written { matched, modified, ..Written::default() })
     }
 

@@ -8,8 +8,8 @@ use bson::{Document, doc};
 use tokio::sync::OnceCell;
 
 use super::Engine;
-use crate::acl::{Authorized, Scope, Source};
-use crate::document::Projection;
+use crate::acl::Readable;
+use crate::document::Mask;
 use crate::error::{Error, ErrorCode, Result};
 use crate::metadata::Collection;
 use crate::schema::Fields;
@@ -41,8 +41,7 @@ impl Sample {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     generation: u64,
-    rows: Vec<u8>,
-    projections: Vec<Projection>,
+    scope: (Vec<u8>, Mask),
 }
 
 /// Callers who ask at once wait for one sample.
@@ -79,18 +78,13 @@ fn lifetime(sample: &Result<Arc<Sample>>) -> Duration {
 }
 
 impl Engine {
-    /// The sample of `collection` for callers with the scope of `source`.
+    /// The sample of `collection` for callers who may read the same rows and fields.
     pub async fn sample(
         self: &Arc<Self>,
         collection: &Collection,
-        source: &Authorized<Source>,
+        readable: &Readable,
     ) -> Result<Arc<Sample>> {
-        let scope = source.scope();
-        let key = Key {
-            generation: collection.generation,
-            rows: scope.rows().to_vec()?,
-            projections: scope.projections().to_vec(),
-        };
+        let key = Key { generation: collection.generation, scope: readable.cache_key()? };
         let mut slot = self.samples.0.get_with_by_ref(&key, Slot::default);
         match slot.get() {
             Some((sample, taken)) if taken.elapsed() < lifetime(sample) => return sample.clone(),
@@ -100,9 +94,9 @@ impl Engine {
             }
             None => {}
         }
-        let (engine, source) = (self.clone(), source.clone());
+        let (engine, readable) = (self.clone(), readable.clone());
         let filled = crate::cluster::promptly(async move {
-            let take = async || (engine.take_sample(&source).await.map(Arc::new), Instant::now());
+            let take = async || (engine.take_sample(&readable).await.map(Arc::new), Instant::now());
             let sample = slot.get_or_init(take).await.0.clone();
             // Weighed again, now that it has its fields.
             engine.samples.0.insert(key, slot);
@@ -111,11 +105,11 @@ impl Engine {
         filled.await?
     }
 
-    async fn sample_documents(&self, source: &Authorized<Source>) -> Result<Vec<Document>> {
+    async fn sample_documents(&self, readable: &Readable) -> Result<Vec<Document>> {
         let read = async |ends: &[_]| {
             self.lookup(ends, (NEWEST + OLDEST) as usize, Instant::now() + TIME_LIMIT).await
         };
-        match read(&[source.ends(NEWEST, true), source.ends(OLDEST, false)]).await {
+        match read(&[readable.ends(NEWEST, true), readable.ends(OLDEST, false)]).await {
             Ok(mut found) => {
                 let (oldest, mut documents) =
                     (found.pop().unwrap_or_default(), found.pop().unwrap_or_default());
@@ -125,13 +119,13 @@ impl Engine {
                 Ok(documents)
             }
             Err(error) if error.code() == ErrorCode::Unavailable => Err(error),
-            Err(_) => Ok(read(&[source.ends(FEWEST, false)]).await?.concat()),
+            Err(_) => Ok(read(&[readable.ends(FEWEST, false)]).await?.concat()),
         }
     }
 
-    async fn take_sample(&self, source: &Authorized<Source>) -> Result<Sample> {
-        let documents = self.sample_documents(source).await?;
-        let indexes = self.index_specifications(&source.operation().0).await.or_else(|error: Error| {
+    async fn take_sample(&self, readable: &Readable) -> Result<Sample> {
+        let documents = self.sample_documents(readable).await?;
+        let indexes = self.index_specifications(readable.namespace()).await.or_else(|error: Error| {
             match error.code() {
                 ErrorCode::Unavailable => Err(error),
                 // A view has none, and a MongoDB user may be unable to list them.
@@ -140,18 +134,18 @@ impl Engine {
         })?;
         Ok(Sample {
             fields: Fields::from_documents(&documents),
-            indexes: indexes.iter().filter_map(|index| visible_index(index, source.scope())).collect(),
+            indexes: indexes.iter().filter_map(|index| visible_index(index, readable.mask())).collect(),
             is_outdated: AtomicBool::new(false),
         })
     }
 }
 
-fn visible_index(index: &Document, scope: &Scope) -> Option<Document> {
+fn visible_index(index: &Document, mask: &Mask) -> Option<Document> {
     let mut keys = index.get_document("key").ok()?.clone();
     if keys.remove("_fts").and(keys.remove("_ftsx")).is_some() {
         keys.extend(index.get_document("weights").ok()?.keys().map(|field| (field.clone(), "text".into())));
     }
-    let mut shown = keys.keys().all(|field| scope.shows(field)).then(|| doc! { "keys": keys })?;
+    let mut shown = keys.keys().all(|field| mask.shows(field)).then(|| doc! { "keys": keys })?;
     shown.extend(
         index.get_bool("unique").is_ok_and(|unique| unique).then(|| ("unique".to_owned(), true.into())),
     );

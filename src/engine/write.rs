@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 use bson::oid::ObjectId;
-use bson::{Bson, Document, doc};
+use bson::{Bson, doc};
 use mongodb::ClientSession;
 
 use super::checks::{Checks, Special};
 use super::outcome::Preview;
 use super::{Atomicity, Engine, Job, Session, Work, Written};
-use crate::acl::{Authorized, Scope};
-use crate::document::{ETAG, all_of};
+use crate::acl::{Authorized, BoundWrite};
+use crate::document::{ETAG, Mask, all_of};
 use crate::error::{Error, Result};
 use crate::metadata::Change;
 use crate::operation::{Modification, Mutation, Write, WriteMode};
@@ -22,7 +22,9 @@ pub(super) struct Plan<'a> {
     pub engine: &'a Engine,
     pub job: &'a Job<'a>,
     pub write: Write,
-    pub scope: Scope,
+    pub mask: Mask,
+    /// See [`BoundWrite::blind`].
+    pub blind: bool,
     pub checks: Checks<'a>,
     pub etag: ObjectId,
     /// The ids that the caller chose for new documents.
@@ -30,7 +32,7 @@ pub(super) struct Plan<'a> {
 }
 
 impl Engine {
-    pub async fn write(&self, job: &Job<'_>, authorized: Authorized<Write>) -> Result<Written> {
+    pub async fn write(&self, job: &Job<'_>, authorized: Authorized<BoundWrite>) -> Result<Written> {
         let plan = self.plan(job, authorized).await?;
         let written = self.guarded(job, plan.atomicity(), &plan).await?;
         let Write { ns, mutation, .. } = &plan.write;
@@ -50,21 +52,21 @@ impl Engine {
         &self,
         job: &Job<'_>,
         session: &Session,
-        authorized: Authorized<Write>,
+        authorized: Authorized<BoundWrite>,
     ) -> Result<Written> {
         self.plan(job, authorized).await?.attempt(session).await
     }
 
-    async fn plan<'a>(&'a self, job: &'a Job<'a>, authorized: Authorized<Write>) -> Result<Plan<'a>> {
-        let (mut write, scope) = authorized.into_parts();
-        let checks = if write.mutation.deletes() {
-            Checks::for_deleting(&write.ns, &self.settings)
+    async fn plan<'a>(&'a self, job: &'a Job<'a>, authorized: Authorized<BoundWrite>) -> Result<Plan<'a>> {
+        let checks = if authorized.write.mutation.deletes() {
+            Checks::for_deleting(&authorized.write.ns, &self.settings)
         } else {
-            Checks::of(&write, job.snapshot, &self.settings)?
+            Checks::of(&authorized, job.snapshot, &self.settings)?
         };
         if job.profile.agent().is_some() {
-            self.check_agent_limits(&write)?;
+            self.check_agent_limits(&authorized)?;
         }
+        let BoundWrite { mut write, mask, blind, .. } = authorized.into_inner();
         let (etag, is_batch) = (ObjectId::new(), matches!(write.mutation, Mutation::StoreMany(..)));
         let mut chosen_ids = Vec::new();
         for (index, document) in write.mutation.documents_mut().iter_mut().enumerate() {
@@ -74,7 +76,7 @@ impl Engine {
             complete.insert(ETAG, etag);
             // The caller sent all of it, so no field's name is a secret.
             let stored = checks
-                .check(&complete, &Scope::default())
+                .check(&complete, &Mask::default())
                 .and_then(|()| checks.to_stored(&write.ns.db, complete));
             *document = stored.map_err(|error| {
                 if is_batch { error.within(format_args!("Element {index}")) } else { error }
@@ -94,17 +96,17 @@ impl Engine {
             }
             _ => {}
         }
-        Ok(Plan { engine: self, job, write, scope, checks, etag, chosen_ids })
+        Ok(Plan { engine: self, job, write, mask, blind, checks, etag, chosen_ids })
     }
 
-    fn check_agent_limits(&self, write: &Write) -> Result<()> {
+    fn check_agent_limits(&self, bound: &BoundWrite) -> Result<()> {
         let most = self.settings.limits.max_batch;
-        match &write.mutation {
+        match &bound.write.mutation {
             Mutation::StoreMany(documents, _) if documents.len() > most => {
                 Err(Error::limit(format!("A batch may have at most {most} documents (limits.max_batch)"))
                     .with_hint("Send several smaller batches."))
             }
-            filtered if filtered.is_filtered() && !write.bounds.readable => Err(Error::forbidden(
+            filtered if filtered.is_filtered() && !bound.readable => Err(Error::forbidden(
                 "A filtered write is previewed first, so it needs permission to read the collection",
             )),
             _ => Ok(()),
@@ -152,25 +154,15 @@ impl Plan<'_> {
         }
     }
 
-    /// The rows that this write may touch, of those that `own` matches.
-    pub fn filter(&self, own: Document, mode: WriteMode) -> Document {
-        let mut read = all_of([self.scope.rows().clone(), self.write.filter.clone()]);
-        // An upsert copies a filter's equalities into the new document, past every check on the body.
-        if mode != WriteMode::Update && !read.is_empty() {
-            read = doc! { "$nor": [{ "$nor": [read] }] };
-        }
-        all_of([own, self.write.bounds.filter.clone(), read])
-    }
-
     fn preview(&self, matched: u64, ids: &[Bson], confirm: Option<String>) -> Option<Preview> {
-        let shown = if self.scope.shows("_id") { SAMPLE_IDS } else { 0 };
+        let shown = if self.mask.shows("_id") { SAMPLE_IDS } else { 0 };
         Some(Preview { matched, sample_ids: ids.iter().take(shown).cloned().collect(), confirm })
     }
 
     /// Finds the rows first wherever they must be confirmed, checked or known.
     async fn attempt_filtered(&self, session: &mut ClientSession) -> Result<Written> {
         let (engine, job, agent) = (self.engine, self.job, self.job.profile.agent());
-        let filter = self.filter(Document::new(), WriteMode::Update);
+        let filter = self.write.filter.clone();
         let needs_ids = if self.write.mutation.deletes() {
             self.checks.special == Some(Special::Users)
         } else {

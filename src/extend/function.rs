@@ -92,8 +92,9 @@ impl Extensions {
         invoke: &Authorized<Invoke>,
     ) -> Result<Written> {
         let run = Run {
-            function: &self.registered(invoke.operation())?.function,
-            arguments: arguments_of(invoke.operation()),
+            function: &self.registered(invoke)?.function,
+            arguments: arguments_of(invoke),
+            invoke,
             api,
             call,
             job,
@@ -118,6 +119,7 @@ fn arguments_of(invoke: &Invoke) -> Value {
 struct Run<'a> {
     function: &'a Function,
     arguments: Value,
+    invoke: &'a Authorized<Invoke>,
     api: &'a Arc<Api>,
     call: &'a Call,
     job: &'a Job<'a>,
@@ -130,6 +132,7 @@ impl Work for Run<'_> {
         let transaction = Transaction::new(
             self.api.clone(),
             self.call.clone(),
+            self.invoke.clone(),
             session.clone(),
             self.job.deadline,
             self.progress.clone(),

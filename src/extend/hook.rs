@@ -82,7 +82,7 @@ impl Extensions {
         if self.hooks.is_empty() {
             return Ok(None);
         }
-        let mutation = if let Plan::Write(write) = plan { Some(&write.operation().mutation) } else { None };
+        let mutation = if let Plan::Write(write) = plan { Some(&write.write.mutation) } else { None };
         let ns = if let Target::Collection(ns, _) = &route.target { Some(ns) } else { None };
         let body = match call.request.body(settings.limits.max_depth) {
             // A bare GraphQL query is not JSON.
@@ -124,8 +124,8 @@ impl Extensions {
 fn kind_of(plan: &Plan) -> OperationKind {
     match plan {
         Plan::Find(_) | Plan::Count(_) | Plan::Aggregate(_) | Plan::QueryApp(_) => OperationKind::Read,
-        Plan::Write(write) if write.operation().mutation.only_inserts() => OperationKind::Create,
-        Plan::Write(write) if write.operation().mutation.deletes() => OperationKind::Delete,
+        Plan::Write(write) if write.write.mutation.only_inserts() => OperationKind::Create,
+        Plan::Write(write) if write.write.mutation.deletes() => OperationKind::Delete,
         Plan::Write(_) => OperationKind::Update,
         Plan::Manage(_) => OperationKind::Manage,
         Plan::Watch(..) => OperationKind::Watch,

@@ -26,6 +26,7 @@ pub struct Transaction(Arc<Shared>);
 struct Shared {
     api: Arc<Api>,
     call: Call,
+    invoke: crate::acl::Authorized<crate::operation::Invoke>,
     session: Session,
     deadline: Instant,
     progress: Arc<Progress>,
@@ -37,11 +38,20 @@ impl Transaction {
     pub(super) fn new(
         api: Arc<Api>,
         call: Call,
+        invoke: crate::acl::Authorized<crate::operation::Invoke>,
         session: Session,
         deadline: Instant,
         progress: Arc<Progress>,
     ) -> Self {
-        Self(Arc::new(Shared { api, call, session, deadline, progress, state: Ok(Vec::new()).into() }))
+        Self(Arc::new(Shared {
+            api,
+            call,
+            invoke,
+            session,
+            deadline,
+            progress,
+            state: Ok(Vec::new()).into(),
+        }))
     }
 
     /// The ids that were written. A handle that the function kept is of no use after this.
@@ -62,10 +72,13 @@ impl Transaction {
     /// # Errors
     /// If more than `limits.max_pagesize` match, or MongoDB refuses the filter.
     pub async fn find(&self, collection: &str, filter: Value) -> Result<Vec<Value>> {
-        let Shared { api, call, session, deadline, state, .. } = &*self.0;
+        let Shared { api, call, invoke, session, deadline, state, .. } = &*self.0;
         let most = api.settings.limits.max_pagesize;
-        let source = api.gate(&call.snapshot, &call.principal).source_as_view(&namespace(collection)?)?;
-        let lookup = source.find(self.object(&filter)?, Document::new(), 0, most.saturating_add(1))?;
+        let source = api
+            .gate(&call.snapshot, &call.principal)
+            .author_grant(invoke)
+            .readable(&namespace(collection)?)?;
+        let lookup = source.find(self.object(&filter)?, Document::new(), most.saturating_add(1))?;
         let mut state = state.lock().await;
         state.as_ref().map_err(Error::clone)?;
         let found = api
@@ -104,8 +117,8 @@ impl Transaction {
     }
 
     async fn write(&self, collection: &str, mutation: Mutation) -> Result<Written> {
-        let Shared { api, call, session, deadline, progress, state } = &*self.0;
-        let write = api.gate(&call.snapshot, &call.principal).write_as_function(Write::new(
+        let Shared { api, call, invoke, session, deadline, progress, state } = &*self.0;
+        let write = api.gate(&call.snapshot, &call.principal).author_grant(invoke).write(Write::new(
             namespace(collection)?,
             Document::new(),
             mutation,

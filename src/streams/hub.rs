@@ -88,7 +88,7 @@ impl Hub {
         subscriber: Subscriber,
     ) -> Result<Subscription> {
         self.require_change_streams()?;
-        let BoundStream { ns, stages, images, is_restricted, audience_field, .. } = stream.operation();
+        let BoundStream { ns, stages, images, is_restricted, audience_field, .. } = &**stream;
         let key = (
             doc! { "ns": ns.to_string(), "stages": stages, "images": images, "restricted": is_restricted, "audience": audience_field }
                 .to_vec()?,
@@ -103,7 +103,7 @@ impl Hub {
             ];
             let feed = feeds
                 .entry(key.clone())
-                .or_insert_with(|| self.start_feed(key.clone(), stream.operation().clone()))
+                .or_insert_with(|| self.start_feed(key.clone(), BoundStream::clone(stream)))
                 .clone();
             let id = fastrand::u64(..);
             feed.inboxes.lock().insert(id, inbox.clone());

@@ -43,7 +43,7 @@ impl Hub {
     ) -> Result<Data> {
         let Poll { audience, cursor, wait, max_events } = poll;
         self.require_change_streams()?;
-        let (stream, binding, until) = (stream.operation(), job.binding("poll"), Instant::now() + wait);
+        let (binding, until) = (job.binding("poll"), Instant::now() + wait);
         let open = |cursor| {
             self.sealer
                 .open::<Position>(&binding, cursor)

@@ -138,7 +138,7 @@ impl Roles<'_> {
                 let direct = Route::to(&Target::Collection(ns.clone(), Place::Itself), &self.settings.mounts);
                 let rule = match direct.and_then(|route| self.standing(caller, &Method::GET, &route)) {
                     Some(standing) if standing.filters_rows() => "readFilter",
-                    Some(standing) if standing.hidden_fields().hides_fields() => "projectResponse",
+                    Some(standing) if standing.mask().hides_fields() => "projectResponse",
                     _ => continue,
                 };
                 let fix = "Set descriptor.runAs to `caller`, or keep that role from calling the app.";
