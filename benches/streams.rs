@@ -2,7 +2,7 @@
 //!
 //! It needs Linux, for peak memory, and about 4,200 file descriptors.
 
-#[path = "../src/demo/mongod.rs"]
+#[path = "../src/edge/demo/mongod.rs"]
 mod mongod;
 
 use std::process::Stdio;

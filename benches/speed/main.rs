@@ -6,7 +6,7 @@ mod compare;
 mod docent;
 mod floor;
 mod load;
-#[path = "../../src/demo/mongod.rs"]
+#[path = "../../src/edge/demo/mongod.rs"]
 mod mongod;
 mod peers;
 mod process;

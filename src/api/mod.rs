@@ -1,22 +1,7 @@
-//! The URL grammar, and the one road from a request to its outcome.
-//!
-//! A network request and a tool call both end in [`Api::run`].
+//! The actions, and the function that takes a request to its outcome. Nothing here knows MCP.
 
-mod graphql;
-mod mount;
-mod parameters;
-mod parse;
-mod parse_write;
-mod request;
-mod route;
-mod run;
-mod subscribe;
-#[cfg(test)]
-mod tests;
-mod undroppable;
-
-pub(crate) use mount::Mount;
-pub(crate) use parameters::bare_etag;
-pub(crate) use request::{ApiRequest, encode, parse_query};
-pub(crate) use route::{Place, Route, Target, may_be_id, render_id};
-pub(crate) use run::{Api, Call, Outcome, Plan, plan};
+pub(crate) mod dispatch;
+pub(crate) mod extend;
+pub(crate) mod parameters;
+pub(crate) mod parse;
+pub(crate) mod parse_write;

@@ -4,16 +4,15 @@ use bson::{Bson, Document};
 use http::header::IF_MATCH;
 use mongodb::options::{Acknowledgment, Hint, ReadConcern, ReadPreference, WriteConcern};
 
-use super::ApiRequest;
-use super::request::parse_object;
-use crate::document::{
+use crate::base::document::{
     LOGICAL, ON_FIELD, all_of, as_number, find_key, malformed_list, unknown_filter_operator,
 };
-use crate::ejson::JsonMode;
-use crate::error::{Error, Result};
-use crate::metadata::EtagPolicy;
-use crate::operation::{Concerns, Counting, Page, Precondition, Profile, WriteMode};
-use crate::settings::Settings;
+use crate::base::ejson::JsonMode;
+use crate::base::error::{Error, Result};
+use crate::config::settings::Settings;
+use crate::model::metadata::EtagPolicy;
+use crate::request::http::{ApiRequest, parse_object};
+use crate::request::operation::{Concerns, Counting, Page, Precondition, Profile, WriteMode};
 
 const HTTP_PAGESIZE: u32 = 100;
 const AGENT_PAGESIZE: u32 = 50;
@@ -23,7 +22,7 @@ const UNSUPPORTED: [(&str, &str); 3] =
 
 /// The parameters of one request.
 #[derive(Clone, Copy)]
-pub(super) struct Parameters<'a> {
+pub(crate) struct Parameters<'a> {
     pub request: &'a ApiRequest,
     pub settings: &'a Settings,
     pub profile: &'a Profile,

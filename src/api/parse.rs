@@ -7,19 +7,19 @@ use http::header::{ACCEPT, UPGRADE};
 use http::{Method, StatusCode};
 
 use super::parameters::Parameters;
-use super::route::parse_id;
-use super::{Place, Route, Target};
-use crate::document::{Update, path};
-use crate::ejson;
-use crate::error::{Error, Result};
-use crate::metadata::{Collection, Owner, Pipelines, Snapshot};
-use crate::namespace::{Namespace, PROPERTIES, check_db};
-use crate::operation::{
+use crate::base::document::{Update, path};
+use crate::base::ejson;
+use crate::base::error::{Error, Result};
+use crate::base::namespace::{Namespace, PROPERTIES, check_db};
+use crate::model::metadata::{Collection, Owner, Pipelines};
+use crate::model::note::Note;
+use crate::model::pipeline::check_is_data;
+use crate::model::snapshot::Snapshot;
+use crate::request::operation::{
     Aggregate, Annotate, Count, Counting, Delivery, Find, Invocation, Invoke, Listing, Manage, Operation,
     Selection, Stages, Watch,
 };
-use crate::pipeline::check_is_data;
-use crate::state::Note;
+use crate::request::route::{Place, Route, Target, parse_id};
 
 const MAX_POLL_SECONDS: u32 = 25;
 const USUAL_POLL_EVENTS: u32 = 50;
@@ -27,13 +27,13 @@ const USUAL_POLL_EVENTS: u32 = 50;
 const UNSUPPORTED_METADATA: [&str; 2] = ["addRequestProperties", "checkContentSize"];
 
 /// Reads one request against one snapshot.
-pub(super) struct Parser<'a> {
+pub(crate) struct Parser<'a> {
     pub parameters: Parameters<'a>,
     pub snapshot: &'a Snapshot,
 }
 
 /// Refuses reserved and illegal names, and gives the database or collection that the route is in.
-pub(super) fn owner_of(route: &Route) -> Result<Option<Owner>> {
+pub(crate) fn owner_of(route: &Route) -> Result<Option<Owner>> {
     let unsupported = |feature: &str| Err(Error::unsupported(format!("{feature} not supported")));
     match (&route.target, route.segments.first().map(String::as_str)) {
         (_, Some("_sessions")) => unsupported("Client sessions and transactions are"),
@@ -52,7 +52,7 @@ pub(super) fn owner_of(route: &Route) -> Result<Option<Owner>> {
     }
 }
 
-pub(super) fn not_allowed(method: &Method) -> Error {
+pub(crate) fn not_allowed(method: &Method) -> Error {
     Error::invalid(format!("{method} is not allowed on this path"))
         .with_status(StatusCode::METHOD_NOT_ALLOWED)
 }
@@ -265,7 +265,7 @@ impl Parser<'_> {
         let variables: Document =
             self.parameters.object("avars")?.into_iter().filter(|(name, _)| !name.starts_with('@')).collect();
         for (name, value) in &variables {
-            check_is_data(name, &crate::document::single(name, value.clone()).into())?;
+            check_is_data(name, &crate::base::document::single(name, value.clone()).into())?;
         }
         let invocation = Invocation {
             pipeline: found.clone().ok_or_else(invalid)?,
@@ -295,7 +295,7 @@ impl Parser<'_> {
             None if is_push => Delivery::Push {
                 after: request
                     .header("last-event-id")
-                    .or(request.parameter(crate::streams::LAST_EVENT_ID))
+                    .or(request.parameter(crate::exec::streams::LAST_EVENT_ID))
                     .map(str::to_owned),
             },
             None => {

@@ -3,14 +3,13 @@
 use bson::{Bson, Document};
 use http::Method;
 
-use super::Place;
 use super::parse::{Parser, not_allowed};
-use super::route::parse_id;
-use crate::document::{ETAG, Update, as_number, find_key, only_field, path, single};
-use crate::error::{Error, Result};
-use crate::metadata::Collection;
-use crate::namespace::{PROPERTIES, SCHEMAS};
-use crate::operation::{Modification, Mutation, Write, WriteMode};
+use crate::base::document::{ETAG, Update, as_number, find_key, only_field, path, single};
+use crate::base::error::{Error, Result};
+use crate::base::namespace::{PROPERTIES, SCHEMAS};
+use crate::model::metadata::Collection;
+use crate::request::operation::{Modification, Mutation, Write, WriteMode};
+use crate::request::route::{Place, parse_id};
 
 const UPDATE_STAGES: [&str; 6] = ["$set", "$addFields", "$unset", "$project", "$replaceRoot", "$replaceWith"];
 

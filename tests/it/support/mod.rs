@@ -21,7 +21,7 @@ mod cluster;
 pub mod definitions;
 mod events;
 mod javascript;
-#[path = "../../../src/demo/mongod.rs"]
+#[path = "../../../src/edge/demo/mongod.rs"]
 pub mod mongod;
 mod node;
 mod script;

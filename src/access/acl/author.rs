@@ -1,0 +1,62 @@
+//! The rights of a definition's author, which a GraphQL app or a function uses in place of its caller's.
+
+use bson::Document;
+
+use super::scope::Scope;
+use super::{Authorized, BoundWrite, Gate, Readable};
+use crate::base::document::Mask;
+use crate::base::error::{Error, Result};
+use crate::base::namespace::{Namespace, SCHEMAS};
+use crate::model::graphql::RunAs;
+use crate::request::operation::{Invoke, Lookup, QueryApp, Write};
+
+/// The one way past a caller's row filters and projections. Passwords stay hidden even from it.
+#[derive(Clone, Copy)]
+pub(crate) struct AuthorGrant<'a>(Gate<'a>);
+
+/// An operation that runs a definition. Being admitted to it is what earns an [`AuthorGrant`].
+pub(crate) trait RunsDefinition {}
+
+impl RunsDefinition for Invoke {}
+impl RunsDefinition for QueryApp {}
+
+impl<'a> Gate<'a> {
+    pub fn author_grant(self, _admitted: &Authorized<impl RunsDefinition>) -> AuthorGrant<'a> {
+        AuthorGrant(self)
+    }
+
+    /// The pipelines that an admitted query runs on `ns`, with the rights that its app's `runAs` names.
+    pub fn app_lookups(
+        self,
+        app: &Authorized<QueryApp>,
+        ns: &Namespace,
+        pipelines: Vec<Vec<Document>>,
+        allow_disk_use: bool,
+    ) -> Result<Vec<Authorized<Lookup>>> {
+        let as_caller = app.run_as == RunAs::Caller;
+        let readable =
+            if as_caller { self.readable(ns, true)? } else { self.author_grant(app).readable(ns)? };
+        pipelines
+            .into_iter()
+            .map(|stages| self.pipeline(&readable, stages, as_caller, allow_disk_use))
+            .collect()
+    }
+}
+
+impl AuthorGrant<'_> {
+    pub fn readable(self, ns: &Namespace) -> Result<Readable> {
+        ns.check()?;
+        let scope = Scope { rows: Document::new(), mask: Mask::new(self.0.password_guard(ns)) };
+        Ok(Readable { ns: ns.clone(), scope })
+    }
+
+    pub fn write(self, write: Write) -> Result<Authorized<BoundWrite>> {
+        write.ns.check()?;
+        self.0.check_writable()?;
+        if self.0.settings.is_control(&write.ns) || write.ns.coll == SCHEMAS {
+            return Err(Error::forbidden(format!("A function cannot write `{}`", write.ns.coll)));
+        }
+        let mask = Mask::default();
+        Ok(Authorized(BoundWrite { write, mask, readable: true, blind: false, apps_run_as_caller: false }))
+    }
+}

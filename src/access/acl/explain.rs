@@ -1,0 +1,54 @@
+//! Says in words why permissions refuse a kind of request, and what one that allows it adds. For operators only.
+
+use http::Method;
+
+use super::Gate;
+use crate::base::ejson::{JsonMode, to_json};
+use crate::model::permission::Permission;
+use crate::request::route::{Place, Route, Target};
+
+impl Gate<'_> {
+    /// Why [`Gate::standing`] gives `None`.
+    pub fn why_refused(&self, method: &Method, route: &Route) -> String {
+        if route.writes(method)
+            && let Err(error) = self.check_writable().and_then(|()| self.guard_control(method, route))
+        {
+            return format!("{}.", error.message());
+        }
+        let facts = self.facts(method, route, None);
+        let Some((permission, _)) = self.contenders(facts, |_| true).next() else {
+            let id = if route.is_open_ended() { "/{id}" } else { "" };
+            return format!("No permission of this user's roles matches {method} {}{id}.", route.path());
+        };
+        let lack = match &route.target {
+            _ if !permission.published => "it has mcp.publish: never",
+            _ if permission.has_flags(&facts) => "its rules need a variable that this user lacks",
+            Target::Collection(_, Place::Bulk) if method == Method::DELETE => "it lacks allowBulkDelete",
+            Target::Collection(_, Place::Bulk) => "it lacks allowBulkPatch",
+            _ => "it lacks allowManagementRequests",
+        };
+        format!("The permission {} matches, but {lack}.", permission.name())
+    }
+}
+
+impl Permission {
+    /// The rules that bind `method`: each one's name, and its JSON with variables unresolved.
+    pub fn restrictions(&self, method: &Method) -> Vec<(&'static str, String)> {
+        let rules = &self.rules;
+        let (reads, creates) = (method == Method::GET, method == Method::POST);
+        let documents = [
+            ("readFilter", &rules.read_filter, !creates),
+            ("writeFilter", &rules.write_filter, !reads && !creates),
+            ("mergeRequest", &rules.merge, !reads && method != Method::DELETE),
+        ];
+        let projection =
+            rules.projection.as_ref().filter(|_| reads).map(|projection| projection.to_flags(""));
+        documents
+            .into_iter()
+            .filter(|(_, rule, binds)| *binds && !rule.is_empty())
+            .map(|(name, rule, _)| (name, rule.clone()))
+            .chain(projection.map(|rule| ("projectResponse", rule)))
+            .map(|(name, rule)| (name, to_json(&rule.into(), JsonMode::Agent)))
+            .collect()
+    }
+}

@@ -1,0 +1,232 @@
+//! Finds the permission that admits a request, or those that may admit a kind of request.
+
+use std::sync::Arc;
+
+use http::Method;
+
+use super::Authorized;
+use super::evaluate::Verdict;
+use super::scope::Scope;
+use crate::access::auth::Principal;
+use crate::base::document::{Mask, Projection};
+use crate::base::error::{Error, Result};
+use crate::base::namespace::Namespace;
+use crate::config::settings::Settings;
+use crate::model::block::McpBlock;
+use crate::model::permission::{Facts, Permission, resolve};
+use crate::model::snapshot::Snapshot;
+use crate::request::http::ApiRequest;
+use crate::request::operation::{Annotate, Invoke, Manage, QueryApp};
+use crate::request::route::{Place, Route, Target};
+
+/// One caller before one snapshot's permissions.
+#[derive(Clone, Copy)]
+pub(crate) struct Gate<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub principal: &'a Principal,
+}
+
+/// Proof that a request was admitted. It turns the request's operation into an [`Authorized`] one.
+pub(crate) struct Grant<'a> {
+    pub(super) gate: Gate<'a>,
+    pub(super) facts: Facts<'a>,
+    /// `None` for root.
+    pub(super) permission: Option<&'a Permission>,
+}
+
+/// What permissions say of every request with some method and route, where that is not "no".
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Standing {
+    /// The permissions that may win. Root needs none.
+    pub permissions: Vec<Arc<Permission>>,
+    /// The arguments that decide. With none, the answer is "yes".
+    pub depends_on: Vec<String>,
+}
+
+impl Standing {
+    /// The fields that `mergeRequest` sets whichever permission wins.
+    pub fn server_sets(&self) -> Vec<String> {
+        let each = self.permissions.iter().map(|permission| permission.merged_paths());
+        each.reduce(|common, paths| common.into_iter().filter(|path| paths.contains(path)).collect())
+            .unwrap_or_default()
+    }
+
+    /// Whether some rows may be out of the caller's sight.
+    pub fn filters_rows(&self) -> bool {
+        self.permissions.iter().any(|permission| !permission.rules.read_filter.is_empty())
+    }
+
+    /// Hides what any of the permissions hides.
+    pub fn mask(&self) -> Mask {
+        Mask::new(self.permissions.iter().filter_map(|permission| permission.rules.projection.clone()))
+    }
+}
+
+impl<'a> Gate<'a> {
+    pub fn is_root(&self) -> bool {
+        self.principal.has_role(&self.settings.auth.root_role)
+    }
+
+    /// Admits a real request. The first permission that matches wins, and nothing is merged.
+    pub fn admit(self, route: &'a Route, request: &'a ApiRequest) -> Result<Grant<'a>> {
+        let facts = self.facts(&request.method, route, Some(request));
+        let permission = if self.is_root() {
+            None
+        } else if matches!(route.target, Target::Collection(_, Place::Notes)) {
+            self.standing(&Method::PATCH, &route.at(Place::AnyDocument)).ok_or_else(|| self.denial())?;
+            None
+        } else {
+            let mut contenders = self.contenders(facts, |permission| permission.has_flags(&facts));
+            let (winner, _) =
+                contenders.find(|(_, verdict)| *verdict == Verdict::Yes).ok_or_else(|| self.denial())?;
+            Some(&**winner)
+        };
+        if route.writes(&request.method) {
+            self.check_writable()?;
+            self.guard_control(&request.method, route)?;
+        }
+        Ok(Grant { gate: self, facts, permission })
+    }
+
+    /// What the catalog says of `method` on `route`. `None` means that every such request is refused.
+    pub fn standing(&self, method: &Method, route: &Route) -> Option<Standing> {
+        if route.writes(method)
+            && (self.check_writable().is_err() || self.guard_control(method, route).is_err())
+        {
+            return None;
+        }
+        let mut standing = Standing::default();
+        if self.is_root() {
+            return Some(standing);
+        }
+        let facts = self.facts(method, route, None);
+        let counts = |permission: &Permission| permission.published && permission.has_flags(&facts);
+        for (permission, verdict) in self.contenders(facts, counts) {
+            match (verdict, permission.needed_arguments(&facts)) {
+                (Verdict::Depends(arguments), needed) => {
+                    standing.depends_on.extend(arguments.into_iter().chain(needed.iter().flatten().cloned()));
+                    standing.permissions.extend(needed.map(|_| permission.clone()));
+                }
+                (_, None) => {}
+                (_, Some(needed)) => {
+                    // Whatever the arguments, this permission or an earlier one admits the request.
+                    standing.depends_on = needed;
+                    standing.permissions.push(permission.clone());
+                }
+            }
+        }
+        standing.depends_on.sort();
+        standing.depends_on.dedup();
+        if standing.permissions.is_empty() { None } else { Some(standing) }
+    }
+
+    /// The one place where a permission is chosen. Of those that `counts`, it gives each that may match, in the
+    /// order that they are tried, and stops at the first that certainly does: the winner.
+    pub(super) fn contenders<'f>(
+        self,
+        facts: Facts<'f>,
+        counts: impl Fn(&Permission) -> bool,
+    ) -> impl Iterator<Item = (&'a Arc<Permission>, Verdict)> {
+        let mut candidates = self.snapshot.acl.candidates(self.principal.roles(), facts.route);
+        let mut is_decided = false;
+        std::iter::from_fn(move || {
+            while !is_decided {
+                let permission = candidates.find(|permission| counts(permission))?;
+                let verdict = permission.predicate.evaluate(&facts);
+                is_decided = verdict == Verdict::Yes;
+                if verdict != Verdict::No {
+                    return Some((permission, verdict));
+                }
+            }
+            None
+        })
+    }
+
+    /// Whether `hide_from_roles` and `show_if` let this caller see the resource at `route`.
+    pub fn shows(&self, block: &McpBlock, route: &Route) -> bool {
+        // A lint looks at every resource.
+        self.principal.is_any_holder()
+            || !block.hide_from_roles.iter().any(|role| self.principal.has_role(role))
+                && block.show_if.as_ref().is_none_or(|predicate| {
+                    predicate.evaluate(&self.facts(&Method::GET, route, None)) == Verdict::Yes
+                })
+    }
+
+    /// Refuses every write under `--read-only`, or with a read-only credential.
+    pub fn check_writable(&self) -> Result<()> {
+        match (self.settings.read_only, self.principal.confinement.read_only) {
+            (true, _) => Err(Error::forbidden("This server is read-only")),
+            (_, true) => Err(Error::forbidden("This credential is read-only")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn facts<'f>(
+        &self,
+        method: &'f Method,
+        route: &'f Route,
+        request: Option<&'f ApiRequest>,
+    ) -> Facts<'f>
+    where
+        'a: 'f,
+    {
+        Facts { principal: self.principal, settings: self.settings, method, route, request }
+    }
+
+    /// Hides the password wherever user documents are read, for root too.
+    pub(super) fn password_guard(&self, ns: &Namespace) -> Option<Projection> {
+        let users = &self.settings.auth.users;
+        let viewed = |ns: &Namespace| {
+            Some(Namespace::new(&ns.db, self.snapshot.collection(ns)?.info.as_ref()?.view_on.as_ref()?))
+        };
+        let holds_users = ns.db == users.db
+            && std::iter::successors(Some(ns.clone()), viewed).take(20).any(|source| source == *users);
+        holds_users.then(|| Projection::new(false, vec!["password".into()]))
+    }
+
+    fn denial(&self) -> Error {
+        if self.principal.is_anonymous() {
+            Error::unauthenticated("Sign in to do this")
+        } else {
+            Error::forbidden("Your permissions do not allow this request").without_body()
+        }
+    }
+}
+
+/// An operation that touches no documents by itself, so that admitting it is enough.
+pub(crate) trait Unrestricted {}
+
+impl Unrestricted for Annotate {}
+impl Unrestricted for Invoke {}
+impl Unrestricted for QueryApp {}
+
+/// A [`Manage`], with the fields of metadata that the caller may read.
+#[derive(Debug)]
+pub(crate) struct BoundManage {
+    pub manage: Manage,
+    pub mask: Mask,
+}
+
+impl Grant<'_> {
+    pub fn permit<T: Unrestricted>(&self, operation: T) -> Authorized<T> {
+        Authorized(operation)
+    }
+
+    pub fn manage(&self, manage: Manage) -> Authorized<BoundManage> {
+        Authorized(BoundManage { manage, mask: Mask::new(self.projection()) })
+    }
+
+    /// The rows and fields of `ns` that the winning permission lets the caller read.
+    pub(super) fn read_scope(&self, ns: &Namespace) -> Result<Scope> {
+        let rows = match self.permission {
+            Some(permission) => resolve(&permission.rules.read_filter, &self.facts)?,
+            None => bson::Document::new(),
+        };
+        Ok(Scope { rows, mask: Mask::new(self.projection().into_iter().chain(self.gate.password_guard(ns))) })
+    }
+
+    fn projection(&self) -> Option<Projection> {
+        self.permission?.rules.projection.clone()
+    }
+}

@@ -1,0 +1,39 @@
+//! What a caller may do. Only this module can make an [`Authorized`], and the engine takes nothing else.
+//!
+//! One three-valued evaluator serves both real requests, where nothing is unknown, and the catalog.
+
+mod accounts;
+mod author;
+mod evaluate;
+mod explain;
+mod gate;
+mod pipelines;
+mod reads;
+mod scope;
+mod streams;
+#[cfg(test)]
+mod tests;
+mod writes;
+
+pub(crate) use gate::{BoundManage, Gate, Grant, Standing};
+pub(crate) use reads::{BoundFind, Expansion, Readable};
+
+pub(crate) use writes::BoundWrite;
+
+/// An operation that permissions allow. The caller's restrictions are already inside it.
+#[derive(Clone, Debug)]
+pub(crate) struct Authorized<T>(T);
+
+impl<T> Authorized<T> {
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+impl<T> std::ops::Deref for Authorized<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}

@@ -1,0 +1,171 @@
+//! Authorises finds, counts, and the further reads that relations and GraphQL mappings make.
+
+use bson::{Document, doc};
+use http::Method;
+
+use super::scope::Scope;
+use super::{Authorized, Gate, Grant};
+use crate::base::document::{Mask, all_of};
+use crate::base::error::{Error, Result};
+use crate::base::namespace::Namespace;
+use crate::model::block::CollectionAction;
+use crate::model::metadata::Relation;
+use crate::request::http::ApiRequest;
+use crate::request::operation::{Count, Find, Lookup, Selection};
+use crate::request::route::Route;
+
+/// A collection that a caller may read. Every read that is made from it stays within their rows and fields.
+#[derive(Clone, Debug)]
+pub(crate) struct Readable {
+    pub(super) ns: Namespace,
+    pub(super) scope: Scope,
+}
+
+/// A [`Find`] whose filter includes the caller's row filter.
+#[derive(Debug)]
+pub(crate) struct BoundFind {
+    pub find: Find,
+    pub mask: Mask,
+    pub expansions: Vec<Expansion>,
+}
+
+/// A relation to load, and those to load from its documents in turn.
+#[derive(Clone, Debug)]
+pub(crate) struct Expansion {
+    pub relation: Relation,
+    pub target: Readable,
+    pub nested: Vec<Expansion>,
+}
+
+impl Grant<'_> {
+    pub fn find(&self, mut find: Find) -> Result<Authorized<BoundFind>> {
+        let scope = self.read_scope(&find.ns)?;
+        scope.check_filter(&find.filter)?;
+        scope.check_keys(&find.keys)?;
+        if let Selection::Many(listing) = &find.selection {
+            if let Some(sort) = &listing.sort {
+                scope.check_sort(sort)?;
+            }
+            if listing.hint.is_some() {
+                // A sparse or partial index chooses rows by fields that its name and keys do not show.
+                scope.check_unnamed("`hint`")?;
+            }
+        }
+        let mut expansions = Vec::new();
+        for path in &find.expand {
+            self.gate.expand(&find.ns, &scope.mask, path, &mut expansions)?;
+        }
+        find.filter = all_of([scope.rows, find.filter]);
+        Ok(Authorized(BoundFind { find, mask: scope.mask, expansions }))
+    }
+
+    pub fn count(&self, count: Count) -> Result<Authorized<Count>> {
+        let scope = self.read_scope(&count.ns)?;
+        scope.check_filter(&count.filter)?;
+        if count.hint.is_some() {
+            scope.check_unnamed("`hint`")?;
+        }
+        Ok(Authorized(Count { filter: all_of([scope.rows, count.filter]), ..count }))
+    }
+}
+
+impl Gate<'_> {
+    /// What the caller may read of `ns` with a GET that has a `filter`, or that has no parameters at all.
+    pub fn readable(&self, ns: &Namespace, filtered: bool) -> Result<Readable> {
+        ns.check()?;
+        let denied = || Error::forbidden(format!("You may not read `{}`", ns.coll));
+        let route = Route::to_collection(ns, &self.settings.mounts).ok_or_else(denied)?;
+        let request = ApiRequest::new(Method::GET, route.path());
+        let request = if filtered { request.with_parameter("filter", "{}") } else { request };
+        let scope =
+            self.admit(&route, &request).and_then(|grant| grant.read_scope(ns)).map_err(|_| denied())?;
+        Ok(Readable { ns: ns.clone(), scope })
+    }
+
+    /// The relations of `ns` that a caller who reads it through `mask` can follow.
+    pub fn relations(&self, ns: &Namespace, mask: &Mask) -> Vec<Expansion> {
+        let follow = |relation: &Relation| {
+            let block = self.snapshot.collection(&relation.target)?.mcp.as_ref()?;
+            let route = Route::to_collection(&relation.target, &self.settings.mounts)?;
+            let target = self.readable(&relation.target, true).ok()?;
+            let offers_documents = block.actions.as_ref().is_none_or(|actions| {
+                actions.iter().any(|action| matches!(action, CollectionAction::Query | CollectionAction::Get))
+            });
+            let usable = self.shows(block, &route)
+                && offers_documents
+                && !self.settings.is_control(&relation.target)
+                && mask.shows(relation.local_field())
+                && target.mask().shows(relation.foreign_field());
+            usable.then(|| Expansion { relation: relation.clone(), target, nested: Vec::new() })
+        };
+        self.snapshot
+            .collection(ns)
+            .into_iter()
+            .flat_map(|collection| &collection.relations)
+            .filter_map(follow)
+            .collect()
+    }
+
+    fn expand(&self, ns: &Namespace, mask: &Mask, path: &str, chosen: &mut Vec<Expansion>) -> Result<()> {
+        let (name, rest) = path.split_once('.').map_or((path, None), |(name, rest)| (name, Some(rest)));
+        if !chosen.iter().any(|expansion| expansion.relation.name == name) {
+            let available = self.relations(ns, mask);
+            let found = available.iter().find(|expansion| expansion.relation.name == name).cloned();
+            chosen.push(found.ok_or_else(|| {
+                Error::invalid(format!("`{name}` is not a relation that you can expand on `{}`", ns.coll))
+                    .suggesting(name, available.iter().map(|expansion| expansion.relation.name.as_str()))
+            })?);
+        }
+        match (chosen.iter_mut().find(|expansion| expansion.relation.name == name), rest) {
+            (Some(Expansion { target, nested, .. }), Some(rest)) => {
+                self.expand(&target.ns, target.mask(), rest, nested)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Readable {
+    pub fn namespace(&self) -> &Namespace {
+        &self.ns
+    }
+
+    pub fn mask(&self) -> &Mask {
+        &self.scope.mask
+    }
+
+    /// Equal for callers who read the same rows and fields, so that they can share what is cached.
+    pub fn cache_key(&self) -> Result<(Vec<u8>, Mask)> {
+        Ok((self.scope.rows.to_vec()?, self.scope.mask.clone()))
+    }
+
+    /// The first `limit` documents that match `filter`. An empty `sort` is no order.
+    pub fn find(&self, filter: Document, sort: Document, limit: u32) -> Result<Authorized<Lookup>> {
+        self.scope.check_filter(&filter)?;
+        self.scope.check_sort(&sort)?;
+        Ok(self.first(filter, sort, limit))
+    }
+
+    /// The first `limit` documents in the order that they are stored, or the newest ones.
+    pub fn ends(&self, limit: u32, newest: bool) -> Authorized<Lookup> {
+        self.first(
+            Document::new(),
+            if newest {
+                doc! { "_id": -1 }
+            } else {
+                Document::new()
+            },
+            limit,
+        )
+    }
+
+    fn first(&self, filter: Document, sort: Document, limit: u32) -> Authorized<Lookup> {
+        let mut stages = vec![doc! { "$match": all_of([self.scope.rows.clone(), filter]) }];
+        if !sort.is_empty() {
+            stages.push(doc! { "$sort": sort });
+        }
+        stages.push(doc! { "$limit": i64::from(limit) });
+        stages.extend(self.scope.mask.stages());
+        Authorized(Lookup { ns: self.ns.clone(), stages, allow_disk_use: false })
+    }
+}

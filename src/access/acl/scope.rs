@@ -1,0 +1,89 @@
+//! The rows and fields that a caller may read, and the checks that keep the rest from being learned.
+
+use bson::{Bson, Document};
+
+use crate::base::document::{LOGICAL, Mask, Projection, elements};
+use crate::base::error::{Error, Result};
+
+/// What a caller may read of one collection.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Scope {
+    /// Empty where every row may be read.
+    pub rows: Document,
+    pub mask: Mask,
+}
+
+impl Scope {
+    pub fn hides_rows(&self) -> bool {
+        !self.rows.is_empty()
+    }
+
+    pub fn is_restricted(&self) -> bool {
+        self.hides_rows() || self.mask.hides_fields()
+    }
+
+    pub fn check_field(&self, path: &str, purpose: &str) -> Result<()> {
+        if self.mask.shows(path) {
+            return Ok(());
+        }
+        Err(Error::forbidden(format!(
+            "`{path}` is not wholly among the fields that you may read, so it cannot be used {purpose}"
+        )))
+    }
+
+    /// Refuses, where a field is hidden, something that can read fields without naming them.
+    pub fn check_unnamed(&self, what: &str) -> Result<()> {
+        if self.mask.hides_fields() {
+            Err(Error::forbidden(format!("{what} cannot be used where some fields are hidden from you")))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn check_filter(&self, filter: &Document) -> Result<()> {
+        filter.iter().try_for_each(|(key, value)| match key.as_str() {
+            key if LOGICAL.contains(&key) => elements(value)
+                .iter()
+                .filter_map(Bson::as_document)
+                .try_for_each(|clause| self.check_filter(clause)),
+            "$comment" => Ok(()),
+            // MongoDB may evaluate these before the row filter, and whether they fail tells what a hidden row holds.
+            "$expr" | "$where" if self.hides_rows() => {
+                Err(Error::forbidden(format!("`{key}` cannot be used where some rows are hidden from you")))
+            }
+            operator if operator.starts_with('$') => self.check_unnamed(&format!("`{operator}`")),
+            field => self.check_field(field, "in a filter"),
+        })
+    }
+
+    pub fn check_sort(&self, sort: &Document) -> Result<()> {
+        sort.iter().try_for_each(|(key, direction)| match direction {
+            Bson::Document(_) => self.check_unnamed("`$meta`"),
+            _ if key == "$natural" => Ok(()),
+            _ => self.check_field(key, "to sort"),
+        })
+    }
+
+    /// A hidden field may be named, since the reply is masked afterwards. Nothing may be computed from one.
+    pub fn check_keys(&self, keys: &Document) -> Result<()> {
+        let is_slice = |value: &Bson| {
+            let bounds = value
+                .as_document()
+                .and_then(crate::base::document::only_field)
+                .filter(|(operator, _)| *operator == "$slice");
+            bounds.is_some_and(|(_, bounds)| {
+                elements(bounds).iter().all(|bound| crate::base::document::as_number(bound).is_some())
+            })
+        };
+        let is_plain = |value: &Bson| Projection::flag(value).is_some() || is_slice(value);
+        if keys.values().all(is_plain) { Ok(()) } else { self.check_unnamed("An expression in `keys`") }
+    }
+}
+
+/// `filter`, in a form from which MongoDB takes nothing but yes or no: no value to insert, and no array position.
+pub(super) fn only_as_test(filter: Document) -> Document {
+    if filter.is_empty() {
+        return filter;
+    }
+    bson::doc! { "$nor": [{ "$nor": [filter] }] }
+}

@@ -1,0 +1,26 @@
+//! Who is calling. What they may do is for `acl` to say.
+
+mod authenticator;
+pub(crate) mod oauth;
+mod outside;
+mod passwords;
+mod presented;
+mod principal;
+mod resource;
+mod throttle;
+mod tokens;
+
+pub(crate) use authenticator::Authenticator;
+pub(crate) use passwords::Passwords;
+pub(crate) use presented::{COOKIE_PREFIX, Presented};
+pub use principal::Principal;
+pub(crate) use principal::{Confinement, Credential};
+pub(crate) use resource::{Resources, SCOPES, is_protected_in_transit};
+pub(crate) use tokens::AccessToken;
+
+use crate::base::error::Error;
+
+/// Every wrong credential gets this one answer.
+fn refused() -> Error {
+    Error::unauthenticated("The credential is wrong, expired or revoked")
+}

@@ -1,0 +1,61 @@
+//! Reads a credential out of a request's headers, without judging it.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::HeaderMap;
+use http::header::{AUTHORIZATION, COOKIE};
+
+use super::refused;
+use crate::base::error::Result;
+
+/// What RESTHeart's cookie starts with. The token follows.
+pub(crate) const COOKIE_PREFIX: &str = "rh_auth=Bearer_";
+
+/// What a caller sent to prove who they are.
+pub(crate) enum Presented {
+    Basic { name: String, secret: String },
+    Bearer(String),
+}
+
+impl Presented {
+    /// The `Authorization` header, or else the cookie.
+    pub fn read(headers: &HeaderMap) -> Result<Option<Self>> {
+        let Some(header) = headers.get(AUTHORIZATION) else { return Ok(Self::in_cookie(headers)) };
+        header.to_str().ok().and_then(Self::in_header).map(Some).ok_or_else(refused)
+    }
+
+    fn in_header(text: &str) -> Option<Self> {
+        let (scheme, value) = text.trim().split_once(' ')?;
+        if scheme.eq_ignore_ascii_case("Bearer") {
+            return Some(Self::Bearer(value.trim().to_owned()));
+        }
+        let pair =
+            BASE64_STANDARD.decode(value.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+        let (name, secret) = str::from_utf8(&pair).ok()?.split_once(':')?;
+        Some(Self::Basic { name: name.to_owned(), secret: secret.to_owned() })
+    }
+
+    fn in_cookie(headers: &HeaderMap) -> Option<Self> {
+        let mut cookies = headers
+            .get_all(COOKIE)
+            .iter()
+            .filter_map(|header| header.to_str().ok())
+            .flat_map(|header| header.split(';'));
+        cookies
+            .find_map(|cookie| cookie.trim().strip_prefix(COOKIE_PREFIX))
+            .map(|token| Self::Bearer(token.to_owned()))
+    }
+
+    /// The API key or token, if this is not a password.
+    pub fn token(&self) -> Option<&str> {
+        // bcrypt reads 72 bytes, and every key and token is longer.
+        let is_token = |secret: &str| {
+            secret.len() > super::passwords::MAX_PASSWORD_BYTES
+                && (secret.starts_with("eyJ") || crate::store::records::ApiKey::split(secret).is_some())
+        };
+        match self {
+            Self::Bearer(token) => Some(token),
+            Self::Basic { secret, .. } => Some(secret.as_str()).filter(|secret| is_token(secret)),
+        }
+    }
+}

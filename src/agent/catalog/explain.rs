@@ -1,0 +1,116 @@
+//! Tells an operator why a caller has, or lacks, a resource and each of its actions.
+
+use http::Method;
+
+use super::collection::{form_of, offers};
+use super::pipeline;
+use crate::access::acl::Gate;
+use crate::model::block::{CollectionAction as Verb, McpBlock};
+use crate::model::snapshot::Snapshot;
+use crate::request::route::{Place, Route, Target};
+
+/// A permission that may admit an action.
+pub(crate) struct Allowance {
+    pub permission: String,
+    pub restrictions: Vec<(&'static str, String)>,
+}
+
+/// What decides one action.
+pub(crate) struct Ruling {
+    pub action: &'static str,
+    /// The permissions that may win, of which root needs none, or else why it is hidden.
+    pub allowed_by: Result<Vec<Allowance>, String>,
+    pub depends_on: Vec<String>,
+}
+
+impl Ruling {
+    fn hidden(action: &'static str, reason: impl Into<String>) -> Self {
+        Self { action, allowed_by: Err(reason.into()), depends_on: Vec::new() }
+    }
+
+    fn of(gate: Gate<'_>, action: &'static str, method: &Method, route: &Route) -> Self {
+        let Some(standing) = gate.standing(method, route) else {
+            return Self::hidden(action, gate.why_refused(method, route));
+        };
+        let allowances = standing.permissions.iter().map(|permission| Allowance {
+            permission: permission.name(),
+            restrictions: permission.restrictions(method),
+        });
+        Self { action, allowed_by: Ok(allowances.collect()), depends_on: standing.depends_on }
+    }
+}
+
+/// A ruling on every action that the resource at `route` could have.
+pub(crate) fn rulings(gate: Gate<'_>, route: &Route) -> Vec<Ruling> {
+    let block = block_at(gate.snapshot, route);
+    let of = |action, method| Ruling::of(gate, action, &method, route);
+    let rulings = match (&route.target, block) {
+        (Target::Collection(_, Place::Itself), Some(block)) => {
+            Verb::ALL.into_iter().map(|verb| of_verb(gate, block, route, verb)).collect()
+        }
+        (Target::Collection(ns, place @ Place::Aggregation(_)), Some(_)) => {
+            let stored = gate.snapshot.collection(ns).and_then(|collection| pipeline::at(collection, place));
+            vec![match gate.check_writable() {
+                Err(_) if stored.is_some_and(|stored| stored.writes()) => {
+                    Ruling::hidden("execute", "It writes, and this server is read-only.")
+                }
+                _ => of("execute", Method::GET),
+            }]
+        }
+        (Target::Collection(_, Place::Stream(_)), Some(_)) => {
+            vec![of("subscribe", Method::GET), of("poll", Method::GET)]
+        }
+        (Target::App(_), Some(_)) | (Target::Function(_), _) => vec![of("execute", Method::POST)],
+        _ => Vec::new(),
+    };
+    if block.is_some_and(|block| concealment(gate, block, route).is_some()) { Vec::new() } else { rulings }
+}
+
+fn of_verb(gate: Gate<'_>, block: &McpBlock, route: &Route, verb: Verb) -> Ruling {
+    if offers(gate.settings, block, verb) {
+        let (method, place) = form_of(if verb == Verb::Annotate { Verb::Update } else { verb });
+        return Ruling::of(gate, verb.name(), &method, &route.at(place));
+    }
+    let reason = match verb {
+        Verb::Aggregate if !block.aggregate => "The block does not set aggregate: true.",
+        Verb::Annotate if !gate.settings.mcp.annotations => "The setting mcp.annotations is off.",
+        _ => "The block's actions list leaves it out.",
+    };
+    Ruling::hidden(verb.name(), reason)
+}
+
+/// Why the resource at `route`, which is not in the caller's catalog, is not.
+pub(crate) fn absence(gate: Gate<'_>, route: &Route) -> String {
+    let Some(block) = block_at(gate.snapshot, route) else {
+        return "Nothing here has a block that is valid and enabled.".into();
+    };
+    let first_refusal = || rulings(gate, route).into_iter().find_map(|ruling| ruling.allowed_by.err());
+    concealment(gate, block, route)
+        .or_else(first_refusal)
+        .unwrap_or_else(|| "This user may not list it, and gets nothing that is in it.".into())
+}
+
+/// What hides a resource whatever the permissions say.
+fn concealment(gate: Gate<'_>, block: &McpBlock, route: &Route) -> Option<String> {
+    let (setting, is_on) = match route.target {
+        Target::App(_) => ("graphql.mcp", gate.settings.graphql.mcp),
+        _ => ("mongo.mcp", gate.settings.mongo.mcp),
+    };
+    match block.hide_from_roles.iter().find(|role| gate.principal.has_role(role)) {
+        _ if !is_on => Some(format!("The setting {setting} is off.")),
+        Some(role) => Some(format!("The block's hide_from_roles names the role {role}.")),
+        None => {
+            (!gate.shows(block, route)).then(|| "The block's show_if does not hold for this user.".into())
+        }
+    }
+}
+
+fn block_at<'a>(snapshot: &'a Snapshot, route: &Route) -> Option<&'a McpBlock> {
+    match &route.target {
+        Target::Database(db, Place::Itself) => snapshot.database_metadata(db)?.mcp.as_ref(),
+        Target::Collection(ns, Place::Itself) => snapshot.collection(ns)?.mcp.as_ref(),
+        Target::Collection(ns, place) => pipeline::at(snapshot.collection(ns)?, place)?.mcp.as_ref(),
+        Target::App(uri) => snapshot.apps.find(uri)?.block.as_ref().filter(|block| block.enabled),
+        _ => None,
+    }
+}

@@ -1,0 +1,71 @@
+//! Builds a GraphQL app's resource.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use http::Method;
+use serde_json::json;
+
+use super::outline::Outline;
+use crate::agent::catalog::view::{View, examples_of};
+use crate::agent::mcp::{Action, McpResource, Param, ParamType};
+use crate::base::error::{Error, Result};
+use crate::model::graphql::{App, Service};
+use crate::request::route::Route;
+
+/// The app's catalog entry, if it has opted in and the caller may reach it.
+pub(super) fn build(view: View<'_>, route: &Route, app: &App) -> Option<McpResource> {
+    let (block, service) = (app.block.as_ref().filter(|block| block.enabled)?, app.service.as_deref()?);
+    let resource = view.resource(route, "graphql-app", block)?;
+    let standing = view.gate.standing(&Method::POST, route)?;
+    let queries = executable_queries(service);
+    let mut revision = DefaultHasher::new();
+    (block.revision, app.stored.get_str("schema").ok(), &queries).hash(&mut revision);
+
+    let query = Param::new(ParamType::String)
+        .with_description("A GraphQL query over this resource's `operations` and `types`.");
+    let body_schema = json!({
+        "type": "object",
+        "required": ["query"],
+        "properties": {
+            "query": { "type": "string", "description": format!("A GraphQL query. Top-level fields: {}.", queries.join(", ")) },
+            "variables": { "type": "object" },
+            "operationName": { "type": "string" },
+        },
+    });
+    let action = Action {
+        method: "POST",
+        body_schema: Some(body_schema),
+        envelope: Some("body"),
+        depends_on: standing.depends_on,
+        readable: false,
+        ..Action::read("execute")
+            .with_param("query", query.required())
+            .with_param("variables", Param::new(ParamType::Object))
+            .with_param("operationName", Param::new(ParamType::String))
+    };
+    let sdl = service.sdl();
+    let keywords =
+        sdl.types.keys().flat_map(|name| sdl.fields(name)).map(|field| field.name.clone()).collect();
+    Some(McpResource { revision: revision.finish(), keywords, ..resource.with_action(action) })
+}
+
+/// Adds the operations, the types and the examples.
+pub(super) fn detail(app: &App, mut resource: McpResource) -> Result<McpResource> {
+    let (Some(block), Some(service)) = (&app.block, &app.service) else { return Ok(resource) };
+    let Outline { operations, types } = Outline::of(service);
+    for (listed, reason) in [
+        (&operations.queries, "These queries cannot be executed, because they have no mapping"),
+        (&operations.mutations, "These mutations cannot be executed, because an app's mappings only read"),
+    ] {
+        let names: Vec<&str> = listed.iter().filter(|it| !it.executable).map(|it| it.name).collect();
+        resource.warnings.extend((!names.is_empty()).then(|| format!("{reason}: {}.", names.join(", "))));
+    }
+    Ok(McpResource { examples: examples_of(block), ..resource }
+        .with_detail("operations", serde_json::to_value(operations).map_err(Error::internal)?)
+        .with_detail("types", serde_json::to_value(types).map_err(Error::internal)?))
+}
+
+fn executable_queries(service: &Service) -> Vec<&str> {
+    let names = service.sdl().fields(&service.sdl().query).iter().map(|field| field.name.as_str());
+    names.filter(|name| service.answers(name)).collect()
+}

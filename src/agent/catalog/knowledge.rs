@@ -1,0 +1,148 @@
+//! What one caller may know of a collection's fields: from its schema, and from a sample of their own rows.
+
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::{Map, Value, json};
+
+use super::view::View;
+use crate::api::dispatch::Api;
+use crate::base::document::{Mask, path};
+use crate::base::error::Error;
+use crate::exec::engine::Sample;
+use crate::model::metadata::Collection;
+use crate::model::schema::{Field, Fields};
+use crate::request::route::{Place, Route};
+
+pub(super) struct Knowledge {
+    collection: Arc<Collection>,
+    /// `None` if the caller may not read the collection.
+    pub mask: Option<Mask>,
+    pub sample: Arc<Sample>,
+    /// Why there is no sample, where there should be one.
+    pub failure: Option<Error>,
+}
+
+impl Knowledge {
+    pub async fn gather(api: &Api, view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
+        let (mask, sampled) = match view.gate.readable(&collection.ns, false) {
+            Ok(source) => (Some(source.mask().clone()), api.engine.sample(collection, &source).await),
+            Err(_) => (Self::readable(view, route), Ok(Arc::default())),
+        };
+        Self {
+            collection: collection.clone(),
+            mask,
+            failure: sampled.as_ref().err().cloned(),
+            sample: sampled.unwrap_or_default(),
+        }
+    }
+
+    /// What the schema alone says.
+    pub fn without_sample(view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
+        Self {
+            collection: collection.clone(),
+            mask: Self::readable(view, route),
+            sample: Arc::default(),
+            failure: None,
+        }
+    }
+
+    /// The fields that no permission for reading the collection at `route` hides. `None` if there is none.
+    pub fn readable(view: View<'_>, route: &Route) -> Option<Mask> {
+        [Place::Itself, Place::AnyDocument]
+            .into_iter()
+            .find_map(|place| view.gate.standing(&Method::GET, &route.at(place)))
+            .map(|standing| standing.mask())
+    }
+
+    /// The field as a schema declares it. Only that is trusted to change what is stored.
+    pub fn declared(&self, path: &str) -> Option<&Field> {
+        self.collection.declared_fields()?.get(path).filter(|field| field.value_types().next().is_some())
+    }
+
+    pub fn sampled(&self, path: &str) -> Option<&Field> {
+        self.sample.fields.get(path)
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Fields> {
+        self.collection.declared_fields().into_iter().chain([&self.sample.fields])
+    }
+
+    fn is_visible(&self, path: &str) -> bool {
+        self.mask.as_ref().is_some_and(|mask| !mask.hides(path))
+    }
+
+    /// Whether neither the schema nor the sample has `path`, where one of them should.
+    pub fn is_unseen(&self, path: &str) -> bool {
+        let lacks = |fields: &Fields| {
+            fields.resolve(path).is_err_and(|known| {
+                fields.has_children(&known)
+                    || fields.get(&known).is_some_and(|parent| {
+                        parent.only_type().is_some_and(|kind| kind != crate::model::schema::FieldType::Object)
+                    })
+            })
+        };
+        let mut informed = self.sources().filter(|fields| !fields.is_empty()).peekable();
+        !["_id", "_etag"].contains(&path::root(path)) && informed.peek().is_some() && informed.all(lacks)
+    }
+
+    /// The field that `path` is probably a misspelling of.
+    pub fn meant_by(&self, path: &str) -> Option<&str> {
+        let names =
+            self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name));
+        self.is_unseen(path).then(|| crate::base::nearest::nearest(path, names))?
+    }
+
+    /// Advice about `path`, if it is unseen.
+    pub fn doubt(&self, path: &str) -> Option<String> {
+        let guess = self.meant_by(path).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
+        self.is_unseen(path)
+            .then(|| format!("The field `{path}` has not been seen in this collection.{guess}"))
+    }
+
+    /// The context's `fields`, in about `budget` bytes, and what did not fit. Paths come before descriptions, and
+    /// shallow ones before deep ones.
+    pub fn describe(&self, budget: usize) -> (Map<String, Value>, Option<String>) {
+        let declared = self.collection.declared_fields();
+        let id = self
+            .sampled("_id")
+            .filter(|_| declared.is_some_and(|fields| fields.get("_id").is_none()))
+            .map(|field| ("_id", field));
+        let mut visible: Vec<(&str, &Field)> = id
+            .into_iter()
+            .chain(declared.unwrap_or(&self.sample.fields).iter())
+            .filter(|(path, _)| self.is_visible(path))
+            .collect();
+        let mut fields: Map<String, Value> =
+            visible.iter().map(|(path, _)| ((*path).to_owned(), Value::Null)).collect();
+        visible.sort_by_key(|(path, _)| path.matches('.').count());
+        let mut bytes = 0;
+        let mut fits = |more: usize| {
+            bytes += more;
+            bytes <= budget
+        };
+        for (path, field) in &visible {
+            let kind = field.type_name();
+            if fits(path.len() + kind.len() + r#""":{"type":""},"#.len()) {
+                fields[*path] = json!({ "type": kind });
+            }
+        }
+        let mut lacks_descriptions = false;
+        for (path, field) in &visible {
+            match &field.description {
+                Some(text) if fits(text.len() + r#","description":"""#.len()) => {
+                    fields[*path]["description"] = text.as_str().into();
+                }
+                Some(_) => lacks_descriptions = true,
+                None => {}
+            }
+        }
+        fields.retain(|_, entry| !entry.is_null());
+        let left_out = match visible.len() - fields.len() {
+            0 => lacks_descriptions
+                .then(|| "Some fields' descriptions are left out, to keep this short.".into()),
+            omitted => Some(format!("{omitted} more fields, the most deeply nested, are not listed.")),
+        };
+        (fields, left_out)
+    }
+}

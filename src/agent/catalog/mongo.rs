@@ -1,0 +1,264 @@
+//! The provider of databases, collections, aggregations and change streams.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use http::Method;
+
+use super::knowledge::Knowledge;
+use super::road::{self, Prepared};
+use super::view::{Bases, Pinned, View};
+use super::{aggregation, collection, collection_call, database, pipeline, stream};
+use crate::agent::mcp::{
+    Call, CallResult, Changes, Descriptor, InvalidationHook, McpAware, McpContext, McpResource,
+};
+use crate::api::dispatch;
+use crate::api::dispatch::Api;
+use crate::base::crypto::Digest;
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::model::metadata::Collection;
+use crate::model::permission::Acl;
+use crate::model::snapshot::Snapshot;
+use crate::request::http::ApiRequest;
+use crate::request::operation::Profile;
+use crate::request::route::{Place, Route, Target};
+
+/// In collections, over all callers.
+const REMEMBERED_COLLECTIONS: u64 = 100_000;
+
+/// The resources that were built for one caller under one ACL, by the generation of their collection.
+struct Built {
+    acl: Arc<Acl>,
+    resources: HashMap<u64, Arc<[Arc<McpResource>]>>,
+}
+
+pub(crate) struct MongoProvider {
+    api: Arc<Api>,
+    bases: Bases,
+    built: moka::sync::Cache<(Digest, bool), Arc<Built>>,
+}
+
+impl MongoProvider {
+    pub fn new(api: Arc<Api>) -> Self {
+        let weight = |_: &_, built: &Arc<Built>| u32::try_from(built.resources.len() + 5).unwrap_or(u32::MAX);
+        let built = moka::sync::Cache::builder()
+            .max_capacity(REMEMBERED_COLLECTIONS)
+            .weigher(weight)
+            .time_to_idle(Duration::from_secs(600))
+            .build();
+        Self { bases: Bases::of(&api), api, built }
+    }
+
+    fn view<'a>(&'a self, snapshot: &'a Snapshot, ctx: &'a McpContext) -> View<'a> {
+        View { gate: self.api.gate(snapshot, &ctx.principal), bases: &self.bases }
+    }
+
+    /// The request for a call, and what is known of its collection's fields.
+    async fn prepare(
+        &self,
+        ctx: &McpContext,
+        call: &Call,
+        must_sample: bool,
+    ) -> Result<(Prepared, Knowledge)> {
+        let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
+        let (view, (collection, _)) = (self.view(snapshot, ctx), place_of(snapshot, route)?);
+        let knowledge = Knowledge::gather(&self.api, view, collection, route).await;
+        // Without it a repair could be missed, and the answer be wrong.
+        knowledge
+            .failure
+            .clone()
+            .filter(|error| must_sample && error.code() == ErrorCode::Unavailable)
+            .map_or(Ok(()), Err)?;
+        Ok((request_for(view, route, collection, call, &knowledge)?, knowledge))
+    }
+}
+
+/// The request for a call of the resource at `route`, which is a place of `collection`.
+pub(super) fn request_for(
+    view: View<'_>,
+    route: &Route,
+    collection: &Collection,
+    call: &Call,
+    knowledge: &Knowledge,
+) -> Result<Prepared> {
+    let (_, place) = place_of(view.gate.snapshot, route)?;
+    match (place, pipeline::at(collection, place)) {
+        (Place::Stream(_), Some(stored)) => stream::prepare(view, route, stored, call, knowledge),
+        (_, Some(stored)) => aggregation::prepare(view, route, stored, call, knowledge),
+        (_, None) => collection_call::prepare(view, route, collection, call, knowledge),
+    }
+}
+
+fn place_of<'a>(snapshot: &'a Snapshot, route: &'a Route) -> Result<(&'a Arc<Collection>, &'a Place)> {
+    let Target::Collection(ns, place) = &route.target else {
+        return Err(Error::invalid("A database has no actions"));
+    };
+    Ok((snapshot.collection(ns).ok_or_else(|| Error::internal("a pinned collection is missing"))?, place))
+}
+
+/// The resource at `route`, which is a place of `collection`.
+fn build(view: View<'_>, collection: &Collection, route: &Route) -> Option<McpResource> {
+    match &route.target {
+        _ if view.gate.settings.is_control(&collection.ns)
+            || collection.ns.coll == crate::base::namespace::SCHEMAS =>
+        {
+            None
+        }
+        Target::Collection(_, Place::Itself) => collection::build(view, route, collection),
+        Target::Collection(_, place @ Place::Aggregation(_)) => {
+            aggregation::build(view, route, pipeline::at(collection, place)?)
+        }
+        Target::Collection(_, place @ Place::Stream(_)) => {
+            stream::build(view, route, pipeline::at(collection, place)?)
+        }
+        _ => None,
+    }
+}
+
+/// [`build`], with the examples that a listing leaves out.
+pub(super) fn resource_with_examples(
+    view: View<'_>,
+    collection: &Collection,
+    route: &Route,
+) -> Option<McpResource> {
+    let (_, place) = place_of(view.gate.snapshot, route).ok()?;
+    let block =
+        pipeline::at(collection, place).map_or(collection.mcp.as_ref(), |stored| stored.mcp.as_ref())?;
+    Some(McpResource { examples: super::view::examples_of(block), ..build(view, collection, route)? })
+}
+
+/// The collection's own resource, and its aggregations' and streams'.
+pub(super) fn resources_of(view: View<'_>, collection: &Collection) -> impl Iterator<Item = McpResource> {
+    let named = collection
+        .aggregations
+        .keys()
+        .cloned()
+        .map(Place::Aggregation)
+        .chain(collection.streams.keys().cloned().map(Place::Stream));
+    let routes = std::iter::once(Place::Itself)
+        .chain(named)
+        .filter_map(move |place| view.route(&Target::Collection(collection.ns.clone(), place)));
+    routes.filter_map(move |route| build(view, collection, &route))
+}
+
+#[async_trait]
+impl McpAware for MongoProvider {
+    fn register_invalidation_hook(&self, hook: InvalidationHook) {
+        self.api.store.on_publish(move || hook.invalidate());
+    }
+
+    fn describe_mcp(&self, ctx: &McpContext) -> Vec<Arc<McpResource>> {
+        let snapshot = self.api.store.latest();
+        let (view, identity) = (self.view(&snapshot, ctx), ctx.principal.identity());
+        let earlier = self.built.get(&identity).filter(|built| Arc::ptr_eq(&built.acl, &snapshot.acl));
+        let (mut listed, mut resources) = (Vec::new(), HashMap::new());
+        for (name, stored) in &snapshot.databases {
+            let before = listed.len();
+            for collection in stored.collections.values().filter(|collection| collection.has_resources()) {
+                let reused =
+                    earlier.as_ref().and_then(|built| built.resources.get(&collection.generation)).cloned();
+                let built = reused.unwrap_or_else(|| {
+                    resources_of(view, collection)
+                        .map(|resource| collection::with_keywords(view, collection, resource))
+                        .map(Arc::new)
+                        .collect()
+                });
+                listed.extend(built.iter().cloned());
+                resources.insert(collection.generation, built);
+            }
+            let has_resources = listed.len() > before;
+            listed.extend(database::build(view, name, || has_resources).map(Arc::new));
+        }
+        self.built.insert(identity, Arc::new(Built { acl: snapshot.acl.clone(), resources }));
+        listed
+    }
+
+    fn find(&self, ctx: &McpContext, reference: &str) -> Option<Arc<McpResource>> {
+        let (snapshot, route) = (self.api.store.latest(), self.bases.route_of(reference, &self.api)?);
+        let view = self.view(&snapshot, ctx);
+        let resource = match &route.target {
+            Target::Database(name, Place::Itself) => {
+                database::build(view, name, || database::members(view, name).next().is_some())
+            }
+            Target::Collection(ns, _) => build(view, snapshot.collection(ns)?, &route),
+            _ => None,
+        };
+        resource.map(|resource| Pinned { snapshot, route }.attach(resource))
+    }
+
+    async fn context(&self, ctx: &McpContext, resource: &McpResource) -> Result<McpResource> {
+        let Pinned { snapshot, route } = Pinned::of(resource)?;
+        let (view, mut resource) = (self.view(snapshot, ctx), resource.clone());
+        if let Target::Database(name, _) = &route.target {
+            return Ok(database::detail(view, name, resource));
+        }
+        let (collection, place) = place_of(snapshot, route)?;
+        if resource.subscribable
+            && !matches!(place, Place::Stream(_))
+            && stream::withholds_deletes(view, route)
+        {
+            resource.warnings.push("You see only some rows and this collection keeps no pre-images, so deletes are withheld from a subscription.".into());
+        }
+        Ok(match (place, pipeline::at(collection, place)) {
+            (Place::Stream(_), Some(stored)) => {
+                stream::detail(view, route, stored, resource, self.api.hub.require_change_streams().err())
+            }
+            (_, Some(stored)) => pipeline::detail(stored, resource),
+            (_, None) => collection::detail(
+                view,
+                collection,
+                &Knowledge::gather(&self.api, view, collection, route).await,
+                resource,
+            ),
+        })
+    }
+
+    async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
+        let (Prepared { request, .. }, _) = self.prepare(ctx, &call, false).await?;
+        let descriptor = road::describe(&self.api, &self.bases, ctx, &call, request)?;
+        if call.action.name == stream::SUBSCRIBE {
+            stream::for_transport(descriptor, &call)
+        } else {
+            road::require_http(&call).map(|()| descriptor)
+        }
+    }
+
+    async fn call(&self, ctx: &McpContext, call: Call) -> Result<CallResult> {
+        if call.action.name == stream::SUBSCRIBE {
+            return Err(Error::invalid("`subscribe` holds a connection open, so a tool cannot run it")
+                .with_hint("Use the action `poll`, or how_to_call for a WebSocket or SSE request."));
+        }
+        let (prepared, knowledge) = self.prepare(ctx, &call, true).await?;
+        let (mut result, is_empty) = road::run(&self.api, ctx, &call, prepared).await?;
+        // A write that names a new field always has a hint, so most writes need no second look.
+        let may_add_field = call.action.writes && !result.dry_run && !result.hints.is_empty();
+        if may_add_field && collection_call::adds_field(&call, &knowledge, self.api.settings.limits.max_depth)
+        {
+            knowledge.sample.expire();
+        }
+        if is_empty {
+            result.hints.extend(collection_call::explain_nothing(&call, &knowledge));
+        }
+        Ok(result)
+    }
+
+    async fn subscribe(&self, ctx: &McpContext, resource: &McpResource) -> Result<Changes> {
+        let Pinned { snapshot, route } = Pinned::of(resource)?;
+        let mut request = ApiRequest::new(Method::GET, route.path());
+        request.headers.insert(http::header::ACCEPT, http::HeaderValue::from_static("text/event-stream"));
+        let call = dispatch::Call {
+            snapshot: snapshot.clone(),
+            principal: ctx.principal.clone(),
+            request: Arc::new(request),
+            profile: Profile::Http,
+        };
+        let subscription = self.api.subscribe_to_changes(call).await?;
+        Ok(futures::stream::unfold(subscription, |mut subscription| async {
+            subscription.next().await.ok().map(|_| ((), subscription))
+        })
+        .boxed())
+    }
+}

@@ -1,0 +1,127 @@
+//! Answers a plain, well-formed `tools/call` without rmcp, whose tasks and copies cost more than a small read does.
+//!
+//! This only ever recognises a request. Anything unusual or wrong goes to rmcp, which words every refusal.
+
+use std::collections::BTreeMap;
+
+use axum::response::{IntoResponse, Response};
+use http::HeaderMap;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use rmcp::model::{ClientCapabilities, Implementation, ProtocolVersion, RequestId};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::handler::error_text;
+use super::{Tools, tool_list};
+use crate::access::auth::Principal;
+use crate::base::error::{Error, Result};
+
+const METHOD: &str = "tools/call";
+const JSON: &str = "application/json";
+
+/// A `tools/call` of one of our tools.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ToolCall<'a> {
+    jsonrpc: &'a str,
+    id: RequestId,
+    method: &'a str,
+    params: Params<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Params<'a> {
+    name: &'a str,
+    arguments: Map<String, Value>,
+    #[serde(rename = "_meta", borrow, default)]
+    meta: Meta<'a>,
+}
+
+/// A stateless request describes its client here. Parsing it is what checks it.
+#[derive(Default, Deserialize)]
+struct Meta<'a> {
+    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+    version: Option<&'a str>,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<ClientCapabilities>,
+    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
+    _client: Option<Implementation>,
+    /// Such as a progress token or a trace id. A tool call makes no use of them.
+    #[serde(flatten, borrow)]
+    others: BTreeMap<&'a str, IgnoredAny>,
+}
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    jsonrpc: &'static str,
+    id: RequestId,
+    result: ToolResult<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolResult<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result_type: Option<&'static str>,
+    content: [Block<'a>; 1],
+    is_error: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Block<'a> {
+    Text { text: &'a str },
+}
+
+impl<'a> ToolCall<'a> {
+    /// `None` leaves the request to rmcp.
+    pub fn recognise(headers: &HeaderMap, body: &'a [u8]) -> Option<Self> {
+        let only = |name: &str| {
+            let mut values = headers.get_all(name).iter();
+            values.next().filter(|_| values.next().is_none())?.to_str().ok()
+        };
+        let version = only("mcp-protocol-version")?;
+        if only(CONTENT_TYPE.as_str())? != JSON
+            || only(ACCEPT.as_str())? != "application/json, text/event-stream"
+        {
+            return None;
+        }
+        let call: Self = serde_json::from_slice(body).ok()?;
+        let stateless = ProtocolVersion::V_2026_07_28;
+        let meta = &call.params.meta;
+        let fits_version = match meta.version {
+            Some(stated) => {
+                version == stateless.as_str()
+                    && stated == version
+                    && meta.capabilities.is_some()
+                    && only("mcp-method")? == METHOD
+                    && only("mcp-name")? == call.params.name
+            }
+            None => {
+                version < stateless.as_str()
+                    && ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version)
+            }
+        };
+        let is_plain = !meta.others.keys().any(|key| key.starts_with("io.modelcontextprotocol/"));
+        let is_ours = call.jsonrpc == "2.0"
+            && call.method == METHOD
+            && tool_list::definition(call.params.name).is_some();
+        (fits_version && is_plain && is_ours).then_some(call)
+    }
+
+    pub async fn answer(self, tools: &Tools, principal: Principal) -> Result<Response> {
+        let answered = Box::pin(tools.call(principal, self.params.name, self.params.arguments)).await;
+        let (is_error, text) = (answered.is_err(), answered.unwrap_or_else(|error| error_text(&error)));
+        let result = ToolResult {
+            result_type: self.params.meta.version.map(|_| "complete"),
+            content: [Block::Text { text: &text }],
+            is_error,
+        };
+        let mut body = Vec::with_capacity(text.len() + text.len() / 3 + 128);
+        serde_json::to_writer(&mut body, &Reply { jsonrpc: "2.0", id: self.id, result })
+            .map_err(Error::internal)?;
+        Ok(([(CONTENT_TYPE, JSON)], body).into_response())
+    }
+}

@@ -1,0 +1,319 @@
+//! Adapts the tools, resources and prompts to rmcp.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures::StreamExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams, CompleteResult,
+    ContentBlock, GetPromptRequestParams, GetPromptResponse, Implementation, InitializeRequestParams,
+    InitializeResult, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig, SubscribeRequestParams,
+    SubscriptionFilter, UnsubscribeRequestParams,
+};
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::listener::{Listener, Notice};
+use super::tool_list::{self, INSTRUCTIONS, TOOLS, ToolName};
+use super::{McpContext, Tools, prompts};
+use crate::access::auth::Principal;
+use crate::base::error::{Error, ErrorCode, catching_panics};
+use crate::base::quota::Quota;
+
+type Answer<T> = Result<T, ErrorData>;
+type Context = RequestContext<RoleServer>;
+
+/// Who sent a message.
+pub(super) struct Caller {
+    pub principal: Principal,
+    /// Their session's, if they have one.
+    pub listener: Option<Arc<Listener>>,
+    /// Set once `initialize` has been answered, so that the endpoint starts a session.
+    pub initialized: AtomicBool,
+    /// Cancelled once `subscriptions/listen` has opened its subscriptions, or failed to.
+    pub listening: CancellationToken,
+}
+
+#[derive(Clone)]
+pub(super) struct Handler {
+    tools: Arc<Tools>,
+    /// On standard input there is one caller. Over HTTP each request carries its own.
+    fixed: Option<Arc<Caller>>,
+    /// An open `subscriptions/listen` takes the place of a session.
+    sessions: Arc<Quota>,
+    shutdown: CancellationToken,
+}
+
+/// Serves one caller on standard input and output, until that closes or `shutdown` is cancelled.
+pub(crate) async fn serve_stdio(
+    tools: Arc<Tools>,
+    principal: Principal,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    let sessions = Quota::new(
+        "sessions",
+        tools.settings.limits.max_sessions,
+        tools.settings.limits.max_sessions_per_user,
+    );
+    let fixed = Some(Arc::new(Caller {
+        principal,
+        listener: Some(Arc::default()),
+        initialized: false.into(),
+        listening: CancellationToken::new(),
+    }));
+    let handler = Handler { tools, fixed, sessions, shutdown: shutdown.clone() };
+    match handler.serve_with_ct(rmcp::transport::stdio(), shutdown.child_token()).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(Into::into),
+        Err(
+            rmcp::service::ServerInitializeError::ConnectionClosed(_)
+            | rmcp::service::ServerInitializeError::Cancelled,
+        ) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Handler {
+    pub fn for_http(tools: Arc<Tools>, sessions: Arc<Quota>, shutdown: CancellationToken) -> Self {
+        Self { tools, fixed: None, sessions, shutdown }
+    }
+
+    fn caller<'a>(&'a self, context: &'a Context) -> Result<&'a Caller, Error> {
+        let of_request = || context.extensions.get::<http::request::Parts>()?.extensions.get::<Arc<Caller>>();
+        self.fixed
+            .as_ref()
+            .or_else(of_request)
+            .map(|caller| &**caller)
+            .ok_or_else(|| Error::internal("a request has no caller"))
+    }
+
+    /// An HTTP request has just been authenticated. The caller on standard input is checked again each time.
+    async fn principal(&self, context: &Context) -> Result<Principal, Error> {
+        let principal = &self.caller(context)?.principal;
+        if self.fixed.is_some() {
+            Box::pin(self.tools.authenticator.renew(principal)).await
+        } else {
+            Ok(principal.clone())
+        }
+    }
+
+    async fn admit(&self, context: &Context) -> Answer<McpContext> {
+        Ok(self.tools.admit(self.principal(context).await?)?)
+    }
+
+    fn listener<'a>(&'a self, context: &'a Context) -> Answer<&'a Listener> {
+        let listener = self.caller(context)?.listener.as_deref();
+        listener.ok_or_else(|| {
+            ErrorData::invalid_request("Subscriptions need the Mcp-Session-Id that `initialize` gave", None)
+        })
+    }
+}
+
+/// The text of a tool's result that has `isError`.
+pub(super) fn error_text(error: &Error) -> String {
+    json!({ "error": error }).to_string()
+}
+
+impl From<Error> for ErrorData {
+    fn from(error: Error) -> Self {
+        let code = match error.code() {
+            ErrorCode::UnknownResource | ErrorCode::NotFound => rmcp::model::ErrorCode::RESOURCE_NOT_FOUND,
+            ErrorCode::InvalidArgument | ErrorCode::UnknownAction | ErrorCode::LimitExceeded => {
+                rmcp::model::ErrorCode::INVALID_PARAMS
+            }
+            ErrorCode::Forbidden => rmcp::model::ErrorCode(-32003),
+            _ => rmcp::model::ErrorCode::INTERNAL_ERROR,
+        };
+        Self::new(code, error.to_string(), Some(json!({ "code": error.code() })))
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let tools = ServerCapabilities::builder()
+            .enable_completions()
+            .enable_prompts()
+            .enable_tools()
+            .enable_tool_list_changed();
+        let capabilities =
+            tools.enable_resources().enable_resources_list_changed().enable_resources_subscribe().build();
+        InitializeResult::new(capabilities)
+            .with_server_info(Implementation::new("docent", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: Context,
+    ) -> Answer<InitializeResult> {
+        context.peer.set_peer_info(request.clone());
+        let result = self.negotiate_initialize(&request)?;
+        self.caller(&context)?.initialized.store(true, Ordering::Relaxed);
+        Ok(result)
+    }
+
+    /// Only standard input gets here. Over HTTP, a session's notices go on its GET stream.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let Some(Caller { principal, listener: Some(listener), .. }) = self.fixed.as_deref() else { return };
+        let notices = listener
+            .clone()
+            .notices(self.tools.clone(), principal.clone())
+            .take_until(self.shutdown.clone().cancelled_owned());
+        tokio::spawn(notices.for_each(move |notice| {
+            let peer = context.peer.clone();
+            async move {
+                // This fails only once the client has gone, which also ends the process.
+                let _ = match notice {
+                    Notice::ToolsChanged => peer.notify_tool_list_changed().await,
+                    Notice::ResourcesChanged => peer.notify_resource_list_changed().await,
+                    Notice::Updated(uri) => {
+                        peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await
+                    }
+                };
+            }
+        }));
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListToolsResult> {
+        let read_only =
+            self.tools.registry.is_read_only(&self.tools.registry.context(self.principal(&context).await?));
+        let listed = TOOLS.iter().filter(|definition| !(read_only && definition.name == ToolName::Call));
+        Ok(ListToolsResult::with_all_items(listed.map(|definition| definition.tool.clone()).collect()))
+    }
+
+    async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
+        let calling = async {
+            self.tools
+                .call(self.principal(&context).await?, &request.name, request.arguments.unwrap_or_default())
+                .await
+        };
+        Ok(match calling.await {
+            Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer)]).into(),
+            Err(error) if tool_list::definition(&request.name).is_none() => return Err(error.into()),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error_text(&error))]).into(),
+        })
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourcesResult> {
+        let (resources, next_cursor) = self
+            .tools
+            .list_resources(&self.admit(&context).await?, request.and_then(|page| page.cursor).as_deref())?;
+        Ok(ListResourcesResult { next_cursor, ..ListResourcesResult::with_all_items(resources) })
+    }
+
+    async fn list_resource_templates(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourceTemplatesResult> {
+        let (templates, next_cursor) = self
+            .tools
+            .list_templates(&self.admit(&context).await?, request.and_then(|page| page.cursor).as_deref())?;
+        Ok(ListResourceTemplatesResult {
+            next_cursor,
+            ..ListResourceTemplatesResult::with_all_items(templates)
+        })
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: Context,
+    ) -> Answer<ReadResourceResponse> {
+        let ctx = self.admit(&context).await?;
+        let contents = Box::pin(catching_panics(self.tools.read_resource(&ctx, &request.uri)))
+            .await
+            .map_err(|error| {
+                let mut error = ErrorData::from(error);
+                error.data.iter_mut().for_each(|data| data["uri"] = request.uri.as_str().into());
+                error
+            })?;
+        Ok(ReadResourceResult::new(contents).into())
+    }
+
+    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Answer<()> {
+        Ok(Box::pin(self.listener(&context)?.subscribe(
+            &self.tools,
+            self.principal(&context).await?,
+            &request.uri,
+        ))
+        .await?)
+    }
+
+    async fn unsubscribe(&self, request: UnsubscribeRequestParams, context: Context) -> Answer<()> {
+        self.listener(&context).map(|listener| listener.unsubscribe(&request.uri))
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let opening = self.caller(context.request_context())?.listening.clone().drop_guard();
+        let (principal, accepted, sink) =
+            (self.principal(context.request_context()).await?, context.accepted(), context.sink());
+        let _claim = self.sessions.claim(principal.name())?;
+        let listener = Arc::new(Listener::default());
+        let mut notices = listener.clone().notices(self.tools.clone(), principal.clone()).boxed();
+        for uri in accepted.resource_subscriptions.iter().flatten() {
+            Box::pin(listener.subscribe(&self.tools, principal.clone(), uri))
+                .await
+                .map_err(|error| error.within(uri))?;
+        }
+        drop(opening);
+        loop {
+            let notice = tokio::select! {
+                () = context.cancelled() => None,
+                () = self.shutdown.cancelled() => None,
+                notice = notices.next() => notice,
+            };
+            let sent = match notice {
+                None => return Ok(()),
+                Some(Notice::ToolsChanged) if accepted.tools_list_changed == Some(true) => {
+                    sink.notify_tool_list_changed().await
+                }
+                Some(Notice::ResourcesChanged) if accepted.resources_list_changed == Some(true) => {
+                    sink.notify_resource_list_changed().await
+                }
+                Some(Notice::Updated(uri)) => sink.notify_resource_updated(uri).await,
+                Some(_) => Ok(()),
+            };
+            if sent.is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, _: Context) -> Answer<ListPromptsResult> {
+        Ok(ListPromptsResult::with_all_items(prompts::list()))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        context: Context,
+    ) -> Answer<GetPromptResponse> {
+        let (ctx, resource) = (
+            self.admit(&context).await?,
+            request.arguments.as_ref().and_then(|arguments| arguments.get(prompts::RESOURCE)?.as_str()),
+        );
+        Ok(Box::pin(catching_panics(self.tools.prompt(&ctx, &request.name, resource))).await?.into())
+    }
+
+    async fn complete(&self, request: CompleteRequestParams, context: Context) -> Answer<CompleteResult> {
+        let ctx = self.admit(&context).await?;
+        Ok(CompleteResult::new(self.tools.complete(&ctx, &request.r#ref, &request.argument)?))
+    }
+}

@@ -1,0 +1,183 @@
+//! `/mcp` over streamable HTTP. Each POST is answered by itself, and sessions and their streams are kept here.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::StreamExt;
+use http::header::{ACCEPT, HOST, ORIGIN};
+use http::{HeaderValue, Method, StatusCode};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use url::{Host, Url};
+
+use super::Tools;
+use super::direct::ToolCall;
+use super::handler::{Caller, Handler};
+use super::listener::Notice;
+use super::sessions::{Session, Sessions};
+use crate::access::auth::Principal;
+use crate::base::error::{Error, Result};
+
+const SESSION_ID: &str = "mcp-session-id";
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub(crate) struct Endpoint {
+    tools: Arc<Tools>,
+    service: StreamableHttpService<Handler, NeverSessionManager>,
+    pub sessions: Sessions,
+    public_url: Option<Url>,
+}
+
+impl Endpoint {
+    pub fn new(tools: Arc<Tools>, shutdown: &CancellationToken) -> Self {
+        let sessions = Sessions::new(&tools.settings.limits, tools.sealer.clone(), shutdown.clone());
+        // rmcp's own cancellation would cut off calls in flight, so only listeners hear of shutdown.
+        let handler = Handler::for_http(tools.clone(), sessions.quota.clone(), shutdown.clone());
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .with_max_request_body_bytes(tools.settings.limits.mcp_body_bytes())
+            .with_sse_keep_alive(Some(KEEP_ALIVE))
+            .disable_allowed_hosts();
+        let service = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config);
+        Self { public_url: Url::parse(&tools.settings.public_base()).ok(), tools, service, sessions }
+    }
+
+    /// Refuses a request that a web page made through DNS rebinding, or from another site.
+    pub fn check_source(&self, request: &Request) -> Result<()> {
+        let (settings, header) = (&self.tools.settings, |name| {
+            request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"))
+        });
+        let authority =
+            header(HOST).or(request.uri().authority().map(http::uri::Authority::as_str)).unwrap_or_default();
+        let host = authority
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(authority, |(host, _)| host);
+        let is_public = self
+            .public_url
+            .as_ref()
+            .and_then(Url::host_str)
+            .is_some_and(|public| public.eq_ignore_ascii_case(host));
+        let is_listed = || {
+            settings
+                .allowed_hosts
+                .iter()
+                .any(|allowed| allowed.eq_ignore_ascii_case(host) || allowed.eq_ignore_ascii_case(authority))
+        };
+        if !(is_public || is_loopback(host) || is_listed()) {
+            return Err(Error::forbidden(format!("The Host `{authority}` is not allowed"))
+                .with_hint("Set public_url, or add it to allowed_hosts."));
+        }
+        let Some(origin) = header(ORIGIN) else { return Ok(()) };
+        let is_own = self.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
+            || (is_loopback(host) && origin.split_once("://").is_some_and(|(_, rest)| rest == authority));
+        if is_own || settings.allows_origin(origin) {
+            return Ok(());
+        }
+        Err(Error::forbidden(format!("The Origin `{origin}` is not allowed"))
+            .with_hint("Add it to allowed_origins."))
+    }
+
+    pub async fn handle(&self, principal: Principal, mut request: Request<Bytes>) -> Result<Response> {
+        if principal.is_anonymous() && !self.tools.settings.mcp.allow_anonymous {
+            return Err(Error::unauthenticated("Sign in to use MCP"));
+        }
+        let id = request.headers().get(SESSION_ID).map(|id| id.to_str().unwrap_or_default().to_owned());
+        let session = id.as_ref().map(|id| self.sessions.resume(id, &principal)).transpose()?;
+        match (request.method(), session) {
+            (&Method::POST, session) => {
+                if let Some(call) = ToolCall::recognise(request.headers(), request.body()) {
+                    return call.answer(&self.tools, principal).await;
+                }
+                let caller = Arc::new(Caller {
+                    principal,
+                    listener: session.map(|session| session.listener.clone()),
+                    initialized: false.into(),
+                    listening: CancellationToken::new(),
+                });
+                request.extensions_mut().insert(caller.clone());
+                let is_listen = request
+                    .headers()
+                    .get("mcp-method")
+                    .is_some_and(|method| method == "subscriptions/listen");
+                let mut response =
+                    Box::pin(self.service.handle(request.map(Body::from))).await.map(Body::new);
+                if is_listen
+                    && response
+                        .headers()
+                        .get(http::header::CONTENT_TYPE)
+                        .is_some_and(|kind| kind == "text/event-stream")
+                {
+                    // rmcp acknowledges first. Holding that back means that no change after it is missed.
+                    let _ = tokio::time::timeout(KEEP_ALIVE, caller.listening.cancelled()).await;
+                }
+                if caller.initialized.load(Ordering::Relaxed) {
+                    response.headers_mut().insert(
+                        SESSION_ID,
+                        self.sessions.start(&caller.principal)?.try_into().map_err(Error::internal)?,
+                    );
+                }
+                Ok(response)
+            }
+            (&Method::GET, Some(session))
+                if request
+                    .headers()
+                    .get(ACCEPT)
+                    .and_then(|types| types.to_str().ok())
+                    .is_some_and(|types| types.contains("text/event-stream")) =>
+            {
+                Ok(self.stream(session, principal))
+            }
+            (&Method::GET, Some(_)) => {
+                Err(Error::invalid("Send Accept: text/event-stream").with_status(StatusCode::NOT_ACCEPTABLE))
+            }
+            (&Method::DELETE, Some(_)) => {
+                id.iter().for_each(|id| self.sessions.delete(id));
+                Ok(StatusCode::NO_CONTENT.into_response())
+            }
+            _ => Ok((
+                StatusCode::METHOD_NOT_ALLOWED,
+                [(http::header::ALLOW, "POST")],
+                "Use POST, or GET or DELETE with an Mcp-Session-Id",
+            )
+                .into_response()),
+        }
+    }
+
+    fn stream(&self, session: Arc<Session>, principal: Principal) -> Response {
+        let ended = session.take_stream().cancelled_owned();
+        let events = session.listener.clone().notices(self.tools.clone(), principal).take_until(ended).map(move |notice| {
+            // Holding the session here is what keeps it from being swept.
+            session.touch();
+            let message = match notice {
+                Notice::ToolsChanged => json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" }),
+                Notice::ResourcesChanged => json!({ "jsonrpc": "2.0", "method": "notifications/resources/list_changed" }),
+                Notice::Updated(uri) => json!({ "jsonrpc": "2.0", "method": "notifications/resources/updated", "params": { "uri": uri } }),
+            };
+            Event::default().data(message.to_string())
+        });
+        // Some clients and proxies pass on no headers until a first byte follows them.
+        let events =
+            futures::stream::iter([Event::default().comment("")]).chain(events).map(Ok::<_, Infallible>);
+        Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response()
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    match Host::parse(host) {
+        Ok(Host::Domain(name)) => name == "localhost",
+        Ok(Host::Ipv4(address)) => address.is_loopback(),
+        Ok(Host::Ipv6(address)) => address.is_loopback(),
+        Err(_) => false,
+    }
+}

@@ -1,0 +1,114 @@
+//! Sessions of the 2025 protocols. An id is sealed to its user, so any node can take a session over.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::listener::Listener;
+use crate::access::auth::Principal;
+use crate::base::crypto::{Digest, Sealer, digest};
+use crate::base::error::{Error, Result};
+use crate::base::quota::{Claim, Quota};
+use crate::config::settings::Limits;
+
+/// An idle session gives up its place. Its id still works if there is room when it comes back.
+const IDLE: Duration = Duration::from_secs(300);
+
+#[derive(Serialize, Deserialize)]
+struct Ticket {}
+
+pub(super) struct Session {
+    user: String,
+    pub listener: Arc<Listener>,
+    pub ended: CancellationToken,
+    /// Ends the stream of notices that is open, since a message goes on one stream only.
+    stream: Mutex<CancellationToken>,
+    last_used: Mutex<Instant>,
+    _claim: Claim,
+}
+
+impl Session {
+    /// The token that ends a new stream. The one before it ends now.
+    pub fn take_stream(&self) -> CancellationToken {
+        let token = self.ended.child_token();
+        std::mem::replace(&mut *self.stream.lock(), token.clone()).cancel();
+        token
+    }
+
+    pub fn touch(&self) {
+        *self.last_used.lock() = Instant::now();
+    }
+}
+
+pub(crate) struct Sessions {
+    open: Mutex<HashMap<String, Arc<Session>>>,
+    deleted: moka::sync::Cache<String, ()>,
+    pub quota: Arc<Quota>,
+    sealer: Arc<Sealer>,
+    shutdown: CancellationToken,
+}
+
+fn binding(principal: &Principal) -> Digest {
+    digest(&[b"session", principal.name().as_bytes()])
+}
+
+impl Sessions {
+    pub(super) fn new(limits: &Limits, sealer: Arc<Sealer>, shutdown: CancellationToken) -> Self {
+        let quota = Quota::new("sessions", limits.max_sessions, limits.max_sessions_per_user);
+        Self { open: Mutex::default(), deleted: moka::sync::Cache::new(10_000), quota, sealer, shutdown }
+    }
+
+    /// Returns the new session's id.
+    pub(super) fn start(&self, principal: &Principal) -> Result<String> {
+        let id = self.sealer.seal(&binding(principal), &Ticket {})?;
+        self.insert(&id, principal).map(|_| id)
+    }
+
+    /// Another user's session looks like one that does not exist.
+    pub(super) fn resume(&self, id: &str, principal: &Principal) -> Result<Arc<Session>> {
+        let known = self.open.lock().get(id).filter(|session| session.user == principal.name()).cloned();
+        match known {
+            Some(session) => {
+                session.touch();
+                Ok(session)
+            }
+            None if !self.deleted.contains_key(id)
+                && self.sealer.open::<Ticket>(&binding(principal), id).is_some() =>
+            {
+                self.insert(id, principal)
+            }
+            None => {
+                Err(Error::not_found("There is no such session").with_hint("Send `initialize` to start one."))
+            }
+        }
+    }
+
+    pub(super) fn delete(&self, id: &str) {
+        self.deleted.insert(id.to_owned(), ());
+        let removed = self.open.lock().remove(id);
+        removed.iter().for_each(|session| session.ended.cancel());
+    }
+
+    /// Drops the sessions that are idle and have no request or stream open.
+    pub fn sweep(&self) {
+        self.open
+            .lock()
+            .retain(|_, session| Arc::strong_count(session) > 1 || session.last_used.lock().elapsed() < IDLE);
+    }
+
+    fn insert(&self, id: &str, principal: &Principal) -> Result<Arc<Session>> {
+        let session = Session {
+            _claim: self.quota.claim(principal.name())?,
+            user: principal.name().to_owned(),
+            listener: Arc::default(),
+            ended: self.shutdown.child_token(),
+            stream: Mutex::default(),
+            last_used: Mutex::new(Instant::now()),
+        };
+        Ok(self.open.lock().entry(id.to_owned()).or_insert_with(|| Arc::new(session)).clone())
+    }
+}

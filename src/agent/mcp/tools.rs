@@ -1,0 +1,195 @@
+//! Runs the tools for a caller, whatever the transport.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use serde_json::{Map, Value};
+
+use super::registry::Found;
+use super::tool_list::{self, TOOLS, ToolName};
+use super::{Call, CallResult, McpContext, McpResource, Registry, arguments};
+use crate::access::auth::{Authenticator, Principal};
+use crate::base::crypto::Sealer;
+use crate::base::error::{Error, ErrorCode, Result, catching_panics};
+use crate::base::metrics::Metrics;
+use crate::config::settings::Settings;
+
+const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
+const MAX_NAME_BYTES: usize = 256;
+
+/// Records the writes that no transaction has recorded: those that failed, and other providers'.
+#[async_trait]
+pub(crate) trait WriteLog: Send + Sync {
+    async fn record(&self, principal: &Principal, resource: &str, action: &str, failure: Option<&Error>);
+}
+
+/// The tools, over a registry.
+pub(crate) struct Tools {
+    pub registry: Registry,
+    pub metrics: Metrics,
+    pub(super) settings: Arc<Settings>,
+    pub(super) authenticator: Arc<Authenticator>,
+    pub(super) sealer: Arc<Sealer>,
+    log: Arc<dyn WriteLog>,
+    limiters: moka::sync::Cache<String, Arc<DefaultDirectRateLimiter>>,
+}
+
+pub(super) fn take_text(input: &mut Map<String, Value>, name: &str) -> Option<String> {
+    if let Some(Value::String(text)) = input.swap_remove(name) {
+        Some(text).filter(|text| !text.trim().is_empty())
+    } else {
+        None
+    }
+}
+
+impl Tools {
+    pub fn new(
+        registry: Registry,
+        settings: Arc<Settings>,
+        authenticator: Arc<Authenticator>,
+        sealer: Arc<Sealer>,
+        log: Arc<dyn WriteLog>,
+    ) -> Self {
+        let limiters =
+            moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(Duration::from_secs(60)).build();
+        Self { registry, metrics: Metrics::default(), settings, authenticator, sealer, log, limiters }
+    }
+
+    /// The answer of the tool `name`, as compact JSON.
+    pub async fn call(&self, principal: Principal, name: &str, input: Map<String, Value>) -> Result<String> {
+        let started = Instant::now();
+        let answer = self.answer(principal, name, input).await;
+        let tool = tool_list::definition(name).map_or("other", |definition| &definition.tool.name);
+        self.metrics.count_call(tool, answer.as_ref().err().map(Error::code), started.elapsed());
+        answer
+    }
+
+    async fn answer(&self, principal: Principal, name: &str, input: Map<String, Value>) -> Result<String> {
+        let names = || TOOLS.iter().map(|definition| &*definition.tool.name);
+        let definition = tool_list::definition(name)
+            .ok_or_else(|| Error::invalid("There is no such tool").suggesting(name, names()))?;
+        let ctx = self.admit(principal)?;
+        let input = arguments::check(&definition.params, false, input, self.settings.limits.max_depth)?;
+        catching_panics(async {
+            match definition.name {
+                ToolName::Discover => Box::pin(self.discover(&ctx, input)).await,
+                tool => self.act(&ctx, tool, input).await,
+            }
+        })
+        .await
+    }
+
+    /// Counts one call against the caller's rate limit.
+    pub fn admit(&self, principal: Principal) -> Result<McpContext> {
+        self.authenticator.check_current()?;
+        if let Some(rate) = NonZeroU32::new(self.settings.limits.calls_per_second) {
+            let new = || {
+                Arc::new(RateLimiter::direct(
+                    Quota::per_second(rate).allow_burst(rate.saturating_mul(BURST_SECONDS)),
+                ))
+            };
+            self.limiters.get_with_by_ref(principal.name(), new).check().map_err(|_| {
+                Error::too_many(format!(
+                    "You are making more than {rate} calls a second (limits.calls_per_second)"
+                ))
+                .with_hint("Wait a second, then go on more slowly.")
+            })?;
+        }
+        Ok(self.registry.context(principal))
+    }
+
+    async fn act(&self, ctx: &McpContext, tool: ToolName, mut input: Map<String, Value>) -> Result<String> {
+        let found = self.registry.find(ctx, &take_text(&mut input, "resource").unwrap_or_default())?;
+        let name = take_text(&mut input, "action").unwrap_or_default().trim().to_owned();
+        let call = self.prepare(ctx, tool, &found.resource, &name, input);
+        if tool == ToolName::HowToCall {
+            return serde_json::to_string(&found.provider.how_to_call(ctx, call?).await?)
+                .map_err(Error::internal);
+        }
+        let result = catching_panics(async { self.run(ctx, &found, call?).await }).await;
+        let action = found.resource.action(&name);
+        let writes = tool == ToolName::Call
+            && action
+                .map_or_else(|| found.resource.withheld.contains(&name.as_str()), |action| action.writes);
+        if writes && (result.is_err() || action.is_none_or(|action| !action.guarded)) {
+            self.log.record(&ctx.principal, &found.resource.uri, &name, result.as_ref().err()).await;
+        }
+        result.map(CallResult::into_json)
+    }
+
+    pub(super) async fn run(&self, ctx: &McpContext, found: &Found<'_>, call: Call) -> Result<CallResult> {
+        let (writes, budget) = (call.action.writes, self.settings.limits.max_result_bytes);
+        let result = found.provider.call(ctx, call).await?;
+        match result.body.len() > budget {
+            false => Ok(result),
+            // The write has happened, so it must not be reported as an error.
+            true if writes => Ok(CallResult { body: "null".into(), ..result }.with_hint(
+                "It succeeded, but its result is larger than limits.max_result_bytes and is left out.",
+            )),
+            true => Err(Error::limit("The result is larger than limits.max_result_bytes allows")
+                .with_hint("Ask for less.")),
+        }
+    }
+
+    /// Checks that `tool` may run the action `name`, and reads its arguments.
+    pub(super) fn prepare(
+        &self,
+        ctx: &McpContext,
+        tool: ToolName,
+        resource: &Arc<McpResource>,
+        name: &str,
+        mut input: Map<String, Value>,
+    ) -> Result<Call> {
+        let read_only = self.registry.is_read_only(ctx);
+        let forbidden = || {
+            Error::forbidden(format!(
+                "You may not `{name}` this resource{}",
+                if read_only { "; your access is read-only" } else { "" }
+            ))
+        };
+        let action = match resource.action(name) {
+            Some(action) if action.writes && read_only => return Err(forbidden()),
+            Some(action) => action.clone(),
+            None if resource.withheld.contains(&name) => return Err(forbidden()),
+            None => {
+                let names = resource
+                    .actions
+                    .iter()
+                    .filter(|action| !(action.writes && read_only))
+                    .map(|action| action.name.as_str());
+                return Err(Error::new(ErrorCode::UnknownAction, "This resource has no such action")
+                    .suggesting(arguments::action_meant_by(name), names));
+            }
+        };
+        if action.writes && tool == ToolName::Read {
+            return Err(Error::invalid(format!("`{name}` writes, so read_api does not run it"))
+                .with_hint("Use call_api."));
+        }
+        let args = if let Some(Value::Object(args)) = input.swap_remove("args") { args } else { Map::new() };
+        let call = Call {
+            args: arguments::of_action(&action, args, self.settings.limits.max_depth)?,
+            transport: take_text(&mut input, "transport"),
+            cursor: take_text(&mut input, "cursor"),
+            dry_run: input.get("dry_run") == Some(&Value::Bool(true)),
+            confirm: take_text(&mut input, "confirm"),
+            idempotency_key: take_text(&mut input, "idempotency_key"),
+            resource: resource.clone(),
+            action,
+        };
+        if call.action.writes
+            && !call.action.guarded
+            && (call.dry_run || call.confirm.is_some() || call.idempotency_key.is_some())
+        {
+            return Err(Error::invalid(
+                "This action takes no dry_run, confirm or idempotency_key, so it was not run",
+            ));
+        }
+        if call.idempotency_key.as_ref().is_some_and(|key| key.len() > MAX_NAME_BYTES) {
+            return Err(Error::limit(format!("An idempotency_key may have at most {MAX_NAME_BYTES} bytes")));
+        }
+        Ok(call)
+    }
+}

@@ -1,0 +1,172 @@
+//! Opens subscriptions, and keeps each one to its caller's current credential and permissions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Api, Call, Outcome, Plan};
+use crate::access::acl::Authorized;
+use crate::base::ejson::JsonMode;
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::exec::engine::Job;
+use crate::exec::streams::{Poll, Reason, Subscriber, Subscription};
+use crate::request::operation::{BoundStream, Delivery, Watch};
+use crate::request::outcome::Data;
+use crate::request::route::{Place, Route, Target};
+
+const RENEW_AGAIN: Duration = Duration::from_millis(250);
+
+/// Works out again what a call may follow.
+type Replan = fn(&Api, &Call) -> Result<Authorized<BoundStream>>;
+
+impl Api {
+    /// Follows or polls a stored change stream.
+    pub(crate) async fn watch(
+        self: &Arc<Self>,
+        call: &Call,
+        job: &Job<'_>,
+        stream: Authorized<BoundStream>,
+        watch: Watch,
+    ) -> Result<Outcome> {
+        let Watch { audience, delivery, .. } = watch;
+        match delivery {
+            Delivery::Push { after } => {
+                let subscriber =
+                    Subscriber { user: call.principal.name().to_owned(), json: job.json, audience, after };
+                self.subscribe(call, stream, subscriber, Self::plan_stream).await.map(Outcome::Stream)
+            }
+            Delivery::Poll { wait, max_events, cursor } => self
+                .poll(call, job, &stream, Poll { audience, cursor, wait, max_events })
+                .await
+                .map(Outcome::Data),
+        }
+    }
+
+    /// Hears of every change to what `call`, a GET, may read: its rows, or its stream's events.
+    pub async fn subscribe_to_changes(self: &Arc<Self>, call: Call) -> Result<Subscription> {
+        let subscriber = Subscriber {
+            user: call.principal.name().to_owned(),
+            json: JsonMode::Standard,
+            audience: None,
+            after: None,
+        };
+        let stream = self.plan_changes(&call)?;
+        self.subscribe(&call, stream, subscriber, Self::plan_changes).await
+    }
+
+    fn plan_stream(&self, call: &Call) -> Result<Authorized<BoundStream>> {
+        if let Plan::Watch(stream, _) = self.plan(call)? {
+            Ok(stream)
+        } else {
+            Err(Error::not_found("This is not a change stream"))
+        }
+    }
+
+    fn plan_changes(&self, call: &Call) -> Result<Authorized<BoundStream>> {
+        let route = Route::parse(&call.request.path, &self.settings.mounts)?;
+        match &route.target {
+            Target::Collection(_, Place::Stream(_)) => self.plan_stream(call),
+            Target::Collection(ns, _) => {
+                self.gate(&call.snapshot, &call.principal).admit(&route, &call.request)?.watch_rows(ns)
+            }
+            _ => Err(Error::invalid("This resource has no changes to follow")),
+        }
+    }
+
+    async fn subscribe(
+        self: &Arc<Self>,
+        call: &Call,
+        stream: Authorized<BoundStream>,
+        subscriber: Subscriber,
+        replan: Replan,
+    ) -> Result<Subscription> {
+        let subscription = self.hub.subscribe(&stream, subscriber).await?;
+        let (lapse, closer) = (self.lapse(call, BoundStream::clone(&stream), replan), subscription.closer());
+        self.tasks.spawn(async move {
+            tokio::select! {
+                () = closer.closed() => {}
+                reason = lapse => closer.close(reason),
+            }
+        });
+        Ok(subscription)
+    }
+
+    /// A poll that waits is an open connection like any other.
+    async fn poll(
+        self: &Arc<Self>,
+        call: &Call,
+        job: &Job<'_>,
+        stream: &Authorized<BoundStream>,
+        poll: Poll,
+    ) -> Result<Data> {
+        let stop = CancellationToken::new();
+        let mut polling = std::pin::pin!(self.hub.poll(job, stream, poll, &stop));
+        let reason = tokio::select! {
+            biased;
+            reason = self.lapse(call, BoundStream::clone(&stream), Self::plan_stream) => reason,
+            polled = &mut polling => return polled,
+        };
+        // The driver's read must run to its end.
+        stop.cancel();
+        drop(polling.await);
+        let (_, message) = reason.describe();
+        Err(match reason {
+            Reason::SignedOut => Error::unauthenticated(message),
+            Reason::PermissionChanged => Error::forbidden(message),
+            Reason::DefinitionChanged => {
+                Error::new(ErrorCode::Conflict, message).with_hint("Poll again with the same cursor.")
+            }
+            _ => Error::unavailable(message),
+        })
+    }
+
+    /// Finishes when `call` would no longer be given `stream`.
+    fn lapse(
+        self: &Arc<Self>,
+        call: &Call,
+        stream: BoundStream,
+        replan: Replan,
+    ) -> impl Future<Output = Reason> + use<> {
+        let (api, mut rechecks) = (self.clone(), self.store.rechecks());
+        // Something may have changed since the call was judged.
+        rechecks.mark_changed();
+        let had_images = call.snapshot.has_images(&stream.ns);
+        // Only the request is kept, so that an old snapshot does not live as long as the connection.
+        let Call { mut principal, request, profile, .. } = call.clone();
+        async move {
+            loop {
+                tokio::select! {
+                    () = principal.expiry() => return Reason::SignedOut,
+                    _ = rechecks.changed() => {}
+                }
+                principal = match Box::pin(api.authenticator.renew(&principal)).await {
+                    Ok(renewed) => renewed,
+                    Err(error) if error.code() == ErrorCode::Forbidden => return Reason::SignedOut,
+                    // A MongoDB that is briefly away must not end the stream. The snapshot's age bounds this.
+                    Err(_) if api.store.health.check().is_ok() => {
+                        tokio::time::sleep(RENEW_AGAIN).await;
+                        rechecks.mark_changed();
+                        principal
+                    }
+                    Err(_) => return Reason::Unconfirmed,
+                };
+                let call = Call {
+                    snapshot: api.store.latest(),
+                    principal: principal.clone(),
+                    request: request.clone(),
+                    profile: profile.clone(),
+                };
+                match replan(&api, &call).as_deref() {
+                    Ok(current) if *current == stream => {}
+                    Ok(_) if call.snapshot.has_images(&stream.ns) != had_images => {
+                        return Reason::DefinitionChanged;
+                    }
+                    Ok(current) if current.revision == stream.revision => return Reason::PermissionChanged,
+                    Err(error) if error.code() == ErrorCode::Forbidden => return Reason::PermissionChanged,
+                    _ => return Reason::DefinitionChanged,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What a registered function can do with the data.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bson::{Bson, Document};
+use serde_json::Value;
+
+use crate::access::auth::Principal;
+use crate::api::dispatch::{Api, Call};
+use crate::base::document::Update;
+use crate::base::ejson::{JsonMode, from_value, to_value};
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::namespace::Namespace;
+use crate::exec::engine::{Job, Progress, Session};
+use crate::request::operation::{Modification, Mutation, Profile, Write, WriteMode};
+use crate::request::outcome::Written;
+
+/// A function's transaction. Values are relaxed Extended JSON, and a collection is named `"database.collection"`.
+///
+/// It acts with the function's rights, not the caller's: permission to call the function is the only one checked.
+/// Schemas still apply, and the users, ACL and apps collections cannot be written. Once MongoDB has refused an
+/// operation, the transaction is rolled back whatever the function returns.
+#[derive(Clone)]
+pub struct Transaction(Arc<Shared>);
+
+struct Shared {
+    api: Arc<Api>,
+    call: Call,
+    invoke: crate::access::acl::Authorized<crate::request::operation::Invoke>,
+    session: Session,
+    deadline: Instant,
+    progress: Arc<Progress>,
+    /// The ids written so far, or the failure that doomed or ended the transaction. Held during each operation.
+    state: tokio::sync::Mutex<Result<Vec<Bson>>>,
+}
+
+impl Transaction {
+    pub(super) fn new(
+        api: Arc<Api>,
+        call: Call,
+        invoke: crate::access::acl::Authorized<crate::request::operation::Invoke>,
+        session: Session,
+        deadline: Instant,
+        progress: Arc<Progress>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            api,
+            call,
+            invoke,
+            session,
+            deadline,
+            progress,
+            state: Ok(Vec::new()).into(),
+        }))
+    }
+
+    /// The ids that were written. A handle that the function kept is of no use after this.
+    pub(super) async fn finish(&self) -> Result<Vec<Bson>> {
+        std::mem::replace(
+            &mut *self.0.state.lock().await,
+            Err(Error::invalid("The function's transaction has ended")),
+        )
+    }
+
+    /// Who called the function.
+    pub fn caller(&self) -> &Principal {
+        &self.0.call.principal
+    }
+
+    /// The documents that match `filter`.
+    ///
+    /// # Errors
+    /// If more than `limits.max_pagesize` match, or MongoDB refuses the filter.
+    pub async fn find(&self, collection: &str, filter: Value) -> Result<Vec<Value>> {
+        let Shared { api, call, invoke, session, deadline, state, .. } = &*self.0;
+        let most = api.settings.limits.max_pagesize;
+        let source = api
+            .gate(&call.snapshot, &call.principal)
+            .author_grant(invoke)
+            .readable(&namespace(collection)?)?;
+        let lookup = source.find(self.object(&filter)?, Document::new(), most.saturating_add(1))?;
+        let mut state = state.lock().await;
+        state.as_ref().map_err(Error::clone)?;
+        let found = api
+            .engine
+            .lookup_in(session, &lookup, most as usize, *deadline)
+            .await
+            .inspect_err(|error| *state = Err(error.clone()))?;
+        Ok(found.into_iter().map(|document| to_value(&document.into(), JsonMode::Agent)).collect())
+    }
+
+    /// Stores a new document, and returns its `_id`.
+    ///
+    /// # Errors
+    /// If it breaks the collection's schema or a unique index.
+    pub async fn insert(&self, collection: &str, document: Value) -> Result<Value> {
+        let written =
+            self.write(collection, Mutation::Store(self.object(&document)?, WriteMode::Insert)).await?;
+        Ok(written.ids.first().map_or(Value::Null, |id| to_value(id, JsonMode::Agent)))
+    }
+
+    /// Changes one document. `update` holds fields to set, or update operators.
+    ///
+    /// # Errors
+    /// If no document has this id, or the result would break the collection's schema.
+    pub async fn update(&self, collection: &str, id: &Value, update: Value) -> Result<()> {
+        let update = Modification::Operators(Update::parse(self.object(&update)?)?);
+        self.write(collection, Mutation::Update(self.value(id)?, update, WriteMode::Update)).await.map(drop)
+    }
+
+    /// Deletes one document.
+    ///
+    /// # Errors
+    /// If no document has this id.
+    pub async fn delete(&self, collection: &str, id: &Value) -> Result<()> {
+        self.write(collection, Mutation::Delete(self.value(id)?)).await.map(drop)
+    }
+
+    async fn write(&self, collection: &str, mutation: Mutation) -> Result<Written> {
+        let Shared { api, call, invoke, session, deadline, progress, state } = &*self.0;
+        let write = api.gate(&call.snapshot, &call.principal).author_grant(invoke).write(Write::new(
+            namespace(collection)?,
+            Document::new(),
+            mutation,
+        ))?;
+        // The guardrails surround the whole function, and not each of its writes.
+        let (snapshot, principal, profile) = (&*call.snapshot, &call.principal, &Profile::Http);
+        let job = Job {
+            snapshot,
+            principal,
+            profile,
+            json: JsonMode::Agent,
+            deadline: *deadline,
+            progress,
+            arguments: &Default::default,
+        };
+        let mut state = state.lock().await;
+        let ids = state.as_mut().map_err(|error| error.clone())?;
+        match api.engine.write_in(&job, session, write).await {
+            Ok(written) => {
+                ids.extend(written.ids.iter().cloned());
+                Ok(written)
+            }
+            Err(error) if error.code() == ErrorCode::NotFound => Err(Error::not_found(error.message())),
+            // An update that broke the schema is in the transaction, so that must not commit.
+            Err(error) => {
+                *state = Err(error.clone());
+                Err(error)
+            }
+        }
+    }
+
+    fn value(&self, value: &Value) -> Result<Bson> {
+        Ok(from_value(value, self.0.api.settings.limits.max_depth)?)
+    }
+
+    fn object(&self, value: &Value) -> Result<Document> {
+        if let Bson::Document(object) = self.value(value)? {
+            Ok(object)
+        } else {
+            Err(Error::invalid("A filter, document or update must be an object"))
+        }
+    }
+}
+
+fn namespace(name: &str) -> Result<Namespace> {
+    Namespace::try_from(name.to_owned()).map_err(Error::invalid)
+}

@@ -1,0 +1,197 @@
+//! A PATCH body, as update operators.
+
+use bson::{Bson, Document};
+
+use super::{as_number, path};
+use crate::base::error::{Error, Result};
+
+const OPERATORS: [&str; 15] = [
+    "$set",
+    "$unset",
+    "$inc",
+    "$mul",
+    "$min",
+    "$max",
+    "$rename",
+    "$setOnInsert",
+    "$currentDate",
+    "$push",
+    "$addToSet",
+    "$pop",
+    "$pull",
+    "$pullAll",
+    "$bit",
+];
+
+/// One operator applied to one path.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Edit {
+    pub operator: &'static str,
+    pub path: String,
+    pub value: Bson,
+}
+
+impl Edit {
+    /// The paths that this edit changes: two for a `$rename`.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.path.as_str()).chain(self.value.as_str().filter(|_| self.operator == "$rename"))
+    }
+
+    pub fn touches(&self, field: &str) -> bool {
+        self.paths()
+            .any(|path| path::overlap(path, field) || path::overlap(&path::without_positions(path), field))
+    }
+
+    /// Whether `value` is stored at `path` as it is.
+    pub fn assigns(&self) -> bool {
+        matches!(self.operator, "$set" | "$setOnInsert")
+    }
+
+    /// The elements that a `$push` or an `$addToSet` adds.
+    pub fn added(&self) -> &[Bson] {
+        if !matches!(self.operator, "$push" | "$addToSet") {
+            return &[];
+        }
+        let each = self.value.as_document().and_then(|modifiers| modifiers.get_array("$each").ok());
+        each.map_or(std::slice::from_ref(&self.value), Vec::as_slice)
+    }
+}
+
+/// A list of edits.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Update {
+    pub edits: Vec<Edit>,
+}
+
+impl Update {
+    /// Reads a body whose keys are operators, or plain paths to set.
+    pub fn parse(body: Document) -> Result<Self> {
+        let mut update = Self::default();
+        for (key, value) in body {
+            match (OPERATORS.into_iter().find(|operator| *operator == key), value) {
+                (Some(operator), Bson::Document(fields)) => {
+                    update.edits.extend(fields.into_iter().map(|(path, value)| Edit {
+                        operator,
+                        path,
+                        value,
+                    }));
+                }
+                (Some(_), _) => return Err(Error::invalid(format!("`{key}` takes an object of fields"))),
+                (None, _) if key.starts_with('$') => {
+                    return Err(Error::invalid(format!("`{key}` is not an update operator"))
+                        .suggesting(&key, OPERATORS));
+                }
+                (None, value) => update.set(key, value),
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        match update.edits.iter().find(|edit| !seen.insert(edit.path.as_str())) {
+            Some(again) => Err(Error::invalid(format!("The update changes `{}` twice", again.path))),
+            None => Ok(update),
+        }
+    }
+
+    pub fn set(&mut self, path: impl Into<String>, value: impl Into<Bson>) {
+        self.edits.push(Edit { operator: "$set", path: path.into(), value: value.into() });
+    }
+
+    pub fn set_on_insert(&mut self, path: impl Into<String>, value: impl Into<Bson>) {
+        self.edits.push(Edit { operator: "$setOnInsert", path: path.into(), value: value.into() });
+    }
+
+    pub fn touches(&self, field: &str) -> bool {
+        self.edits.iter().any(|edit| edit.touches(field))
+    }
+
+    /// Names the faults that need no stored document to see, since MongoDB's own text never reaches a caller.
+    pub fn check_arguments(&self) -> Result<()> {
+        for Edit { operator, path, value } in &self.edits {
+            let number = as_number(value).or(matches!(value, Bson::Decimal128(_)).then_some(1.0));
+            let needs = match *operator {
+                _ if path.split('.').any(str::is_empty) => "a path with no empty part",
+                "$inc" | "$mul" if number.is_none() => "a number",
+                "$pop" if number.map(f64::abs) != Some(1.0) => "1 or -1",
+                "$rename" if value.as_str().is_none() => "the new name as text",
+                "$pullAll" if value.as_array().is_none() => "an array",
+                _ => continue,
+            };
+            return Err(Error::invalid(format!("`{operator}` of `{path}` needs {needs}")));
+        }
+        Ok(())
+    }
+
+    /// The update as MongoDB takes it.
+    pub fn to_operators(&self) -> Document {
+        let mut operators = Document::new();
+        for edit in &self.edits {
+            let fields = operators.entry(edit.operator.to_owned()).or_insert_with(|| Document::new().into());
+            if let Bson::Document(fields) = fields {
+                fields.insert(edit.path.clone(), edit.value.clone());
+            }
+        }
+        operators
+    }
+
+    /// Applies the update in memory, for documents that are stored in another form than they are sent.
+    pub fn apply(&self, document: &mut Document) -> Result<()> {
+        self.edits.iter().try_for_each(|edit| apply_edit(edit, document))
+    }
+}
+
+fn apply_edit(edit: &Edit, document: &mut Document) -> Result<()> {
+    let Edit { operator, path, value } = edit;
+    let has_modifiers = value
+        .as_document()
+        .is_some_and(|fields| fields.keys().any(|key| key.starts_with('$') && key != "$each"));
+    let new = match (*operator, path::get(document, path), value) {
+        ("$set" | "$setOnInsert", _, _) | ("$inc" | "$min" | "$max", None, _) => value.clone(),
+        ("$currentDate", _, Bson::Document(kind)) if kind.get_str("$type").ok() == Some("timestamp") => {
+            let time = u32::try_from(bson::DateTime::now().timestamp_millis() / 1000).unwrap_or(u32::MAX);
+            bson::Timestamp { time, increment: 1 }.into()
+        }
+        ("$currentDate", _, _) => bson::DateTime::now().into(),
+        ("$unset", _, _) | ("$pull" | "$pullAll" | "$pop", None, _) => {
+            path::remove(document, path);
+            return Ok(());
+        }
+        ("$rename", _, Bson::String(target)) => {
+            return path::remove(document, path).map_or(Ok(()), |moved| path::set(document, target, moved));
+        }
+        ("$inc", Some(Bson::Int32(old)), Bson::Int32(step)) => {
+            old.checked_add(*step).map_or(Bson::Int64(i64::from(*old) + i64::from(*step)), Bson::Int32)
+        }
+        ("$push" | "$addToSet", None, _) if !has_modifiers => edit_array(edit, Vec::new()),
+        ("$push" | "$addToSet" | "$pull" | "$pullAll" | "$pop", Some(Bson::Array(items)), _)
+            if !has_modifiers =>
+        {
+            edit_array(edit, items.clone())
+        }
+        _ => {
+            return Err(Error::invalid(format!("`{operator}` cannot be applied to `{path}` here"))
+                .with_hint("Set the field's new value instead."));
+        }
+    };
+    path::set(document, path, new)
+}
+
+fn edit_array(edit: &Edit, mut items: Vec<Bson>) -> Bson {
+    match (edit.operator, &edit.value) {
+        ("$pop", end) if as_number(end) == Some(-1.0) => drop(items.drain(..items.len().min(1))),
+        ("$pop", _) => drop(items.pop()),
+        ("$pullAll", values) => items.retain(|item| !super::elements(values).contains(item)),
+        ("$pull", Bson::Document(wanted)) => items.retain(|item| {
+            !item
+                .as_document()
+                .is_some_and(|item| wanted.iter().all(|(key, value)| path::get(item, key) == Some(value)))
+        }),
+        ("$pull", value) => items.retain(|item| item != value),
+        _ => {
+            for added in edit.added() {
+                if edit.operator == "$push" || !items.contains(added) {
+                    items.push(added.clone());
+                }
+            }
+        }
+    }
+    items.into()
+}

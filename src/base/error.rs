@@ -1,0 +1,251 @@
+//! The one error type of the request path. It renders as a REST reply, a GraphQL error or a tool result.
+//!
+//! Start-up and the commands use `anyhow`. Stored definitions report `metadata::Problem`s.
+
+use std::fmt;
+
+use http::StatusCode;
+use serde::Serialize;
+
+/// A result whose failure can be shown to the caller.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The stable name of a failure, as agents see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(into = "&'static str")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// An argument is missing, unknown or malformed.
+    InvalidArgument,
+    /// The resource is absent, hidden or not opted in.
+    UnknownResource,
+    /// The resource has no such action.
+    UnknownAction,
+    /// Permissions or read-only mode refuse the request.
+    Forbidden,
+    /// The document or definition is absent or hidden.
+    NotFound,
+    /// The write clashes with stored data.
+    Conflict,
+    /// The document would break its collection's schema.
+    SchemaViolation,
+    /// The request is past a limit.
+    LimitExceeded,
+    /// The confirmation is expired, used, or for other rows.
+    ConfirmationInvalid,
+    /// The operation ran out of time and changed nothing.
+    Timeout,
+    /// MongoDB cannot be reached, or cannot do this.
+    Unavailable,
+    /// A write may or may not have been stored.
+    OutcomeUnknown,
+    /// A fault in the server. The log has the details.
+    Internal,
+}
+
+impl ErrorCode {
+    /// The code as it appears on the wire.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidArgument => "invalid_argument",
+            Self::UnknownResource => "unknown_resource",
+            Self::UnknownAction => "unknown_action",
+            Self::Forbidden => "forbidden",
+            Self::NotFound => "not_found",
+            Self::Conflict => "conflict",
+            Self::SchemaViolation => "schema_violation",
+            Self::LimitExceeded => "limit_exceeded",
+            Self::ConfirmationInvalid => "confirmation_invalid",
+            Self::Timeout => "timeout",
+            Self::Unavailable => "unavailable",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::Internal => "internal",
+        }
+    }
+
+    fn usual_status(self) -> StatusCode {
+        match self {
+            Self::InvalidArgument | Self::UnknownAction | Self::SchemaViolation | Self::LimitExceeded => {
+                StatusCode::BAD_REQUEST
+            }
+            Self::UnknownResource | Self::NotFound => StatusCode::NOT_FOUND,
+            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::Conflict | Self::ConfirmationInvalid => StatusCode::CONFLICT,
+            Self::Timeout => StatusCode::REQUEST_TIMEOUT,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::OutcomeUnknown => StatusCode::GATEWAY_TIMEOUT,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+impl From<ErrorCode> for &'static str {
+    fn from(code: ErrorCode) -> Self {
+        code.as_str()
+    }
+}
+
+/// A failure whose text is safe to show to the caller.
+#[derive(Clone, Debug, Serialize)]
+pub struct Error {
+    code: ErrorCode,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+    #[serde(skip)]
+    pub(crate) status: StatusCode,
+    /// RESTHeart sends this failure without a body.
+    #[serde(skip)]
+    pub(crate) bodyless: bool,
+    /// The current ETag, where a precondition failed.
+    #[serde(skip)]
+    pub(crate) etag: Option<String>,
+    /// The transaction that failed may succeed if it runs again.
+    #[serde(skip)]
+    pub(crate) transient: bool,
+    /// No server could be reached, so MongoDB never saw the command.
+    #[serde(skip)]
+    pub(crate) unsent: bool,
+}
+
+impl Error {
+    /// A failure with this code and message.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        let status = code.usual_status();
+        Self {
+            code,
+            message: message.into(),
+            hint: None,
+            status,
+            bodyless: false,
+            etag: None,
+            transient: false,
+            unsent: false,
+        }
+    }
+
+    /// Adds advice on what to do instead.
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// The stable name of the failure.
+    pub fn code(&self) -> ErrorCode {
+        self.code
+    }
+
+    /// What went wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// What to do instead.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::InvalidArgument, message)
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Forbidden, message)
+    }
+
+    pub(crate) fn unauthenticated(message: impl Into<String>) -> Self {
+        Self::forbidden(message).with_status(StatusCode::UNAUTHORIZED).without_body()
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::NotFound, message)
+    }
+
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Conflict, message)
+    }
+
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::LimitExceeded, message)
+    }
+
+    pub(crate) fn too_many(message: impl Into<String>) -> Self {
+        Self::limit(message).with_status(StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Unavailable, message)
+    }
+
+    pub(crate) fn unsupported(message: impl Into<String>) -> Self {
+        Self::invalid(message).with_status(StatusCode::NOT_IMPLEMENTED)
+    }
+
+    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+        Self::logged(ErrorCode::Internal, "The server failed", cause)
+    }
+
+    /// Logs `cause`, which may quote stored data, and tells the caller only the id to look it up by.
+    pub(crate) fn logged(code: ErrorCode, message: &str, cause: impl fmt::Display) -> Self {
+        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        match code {
+            ErrorCode::Internal | ErrorCode::OutcomeUnknown => tracing::error!(%id, %cause, "{message}"),
+            ErrorCode::Unavailable | ErrorCode::Timeout => tracing::warn!(%id, %cause, "{message}"),
+            _ => tracing::info!(%id, %cause, "{message}"),
+        }
+        Self::new(code, format!("{message} (log id {id})"))
+    }
+
+    /// The failure that a caught panic becomes.
+    pub(crate) fn from_panic(panic: &(dyn std::any::Any + Send)) -> Self {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::internal(format_args!("panic: {}", text.unwrap_or("no message")))
+    }
+
+    pub(crate) fn with_status(mut self, status: StatusCode) -> Self {
+        self.status = status;
+        self
+    }
+
+    pub(crate) fn without_body(mut self) -> Self {
+        self.bodyless = true;
+        self
+    }
+
+    /// Hints at the one of `names` that `given` most likely meant, or else lists a few of them.
+    pub(crate) fn suggesting<'a>(self, given: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
+        let names: Vec<&str> = names.into_iter().collect();
+        match crate::base::nearest::nearest(given, names.iter().copied()) {
+            Some(name) => self.with_hint(format!("Did you mean `{name}`?")),
+            None if (1..=20).contains(&names.len()) => {
+                self.with_hint(format!("Use one of: {}.", names.join(", ")))
+            }
+            None => self,
+        }
+    }
+
+    /// Says where the failure is, in front of its message.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.hint {
+            Some(hint) => write!(f, "{}. {hint}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Runs `work`, turning a panic into an `internal` failure.
+pub(crate) async fn catching_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let caught = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(work)).await;
+    caught.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+}

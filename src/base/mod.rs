@@ -1,0 +1,10 @@
+//! Values and errors. Nothing here knows the product.
+
+pub(crate) mod crypto;
+pub(crate) mod document;
+pub(crate) mod ejson;
+pub(crate) mod error;
+pub(crate) mod metrics;
+pub(crate) mod namespace;
+pub(crate) mod nearest;
+pub(crate) mod quota;

@@ -1,0 +1,320 @@
+//! What an operator can configure. `sources` layers the file, the environment and the flags.
+
+mod limits;
+mod sign_in;
+mod sources;
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use url::Url;
+
+use crate::base::namespace::Namespace;
+use crate::config::mount::Mount;
+use crate::model::metadata::EtagPolicy;
+use crate::model::pipeline::StagePolicy;
+
+pub(crate) use limits::Limits;
+pub(crate) use sign_in::{JwtSettings, Network, OAuthSettings, ProviderSettings, TlsSettings};
+
+/// A server's settings, as the manual's settings page lists them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub(crate) mongo_uri: Option<Secret>,
+    pub(crate) listen: String,
+    pub(crate) public_url: Option<Url>,
+    pub(crate) api_url: Option<Url>,
+    pub(crate) read_only: bool,
+    pub(crate) admin_password: Option<Secret>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) allowed_hosts: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) allowed_origins: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) trusted_proxies: Vec<Network>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) tls: TlsSettings,
+    pub(crate) mounts: Vec<Mount>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) mongo: MongoSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) aggregation: StagePolicy,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) graphql: GraphQlSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) mcp: McpSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) auth: AuthSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) limits: Limits,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) log: LogSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) console: ConsoleSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) metrics: MetricsSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mongo_uri: None,
+            listen: "127.0.0.1:8080".into(),
+            public_url: None,
+            api_url: None,
+            read_only: false,
+            admin_password: None,
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+            trusted_proxies: Vec::new(),
+            tls: TlsSettings::default(),
+            mounts: vec![Mount::everything()],
+            mongo: MongoSettings::default(),
+            aggregation: StagePolicy::default(),
+            graphql: GraphQlSettings::default(),
+            mcp: McpSettings::default(),
+            auth: AuthSettings::default(),
+            limits: Limits::default(),
+            log: LogSettings::default(),
+            console: ConsoleSettings::default(),
+            metrics: MetricsSettings::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// The base of every URL that Docent serves, with no trailing slash.
+    pub(crate) fn public_base(&self) -> String {
+        self.public_url.as_ref().map_or_else(|| format!("{}://{}", self.tls.scheme(), self.listen), base_of)
+    }
+
+    /// The base of resource URIs.
+    pub(crate) fn api_base(&self) -> String {
+        self.api_url.as_ref().map_or_else(|| self.public_base(), base_of)
+    }
+
+    /// Records the address that was really bound, which differs where the port was 0.
+    pub(crate) fn bound_to(&mut self, mut address: SocketAddr) {
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        self.listen = address.to_string();
+    }
+
+    /// Whether pages from `origin` may call this server.
+    pub(crate) fn allows_origin(&self, origin: &str) -> bool {
+        self.allowed_origins.iter().any(|allowed| allowed.trim_end_matches('/') == origin)
+    }
+
+    /// Whether `ns` holds users, permissions or apps, and so is never a resource.
+    pub(crate) fn is_control(&self, ns: &Namespace) -> bool {
+        [&self.auth.users, &self.auth.acl, &self.graphql.apps].contains(&ns)
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        for (name, url) in [("public_url", &self.public_url), ("api_url", &self.api_url)] {
+            let is_base = |url: &Url| {
+                matches!(url.scheme(), "http" | "https")
+                    && url.username().is_empty()
+                    && url.query().or(url.fragment()).or(url.password()).is_none()
+            };
+            anyhow::ensure!(
+                url.as_ref().is_none_or(is_base),
+                "{name}: give an http or https URL with no query or credentials"
+            );
+        }
+        for origin in &self.allowed_origins {
+            let is_origin = Url::parse(origin)
+                .is_ok_and(|url| url.origin().ascii_serialization() == origin.trim_end_matches('/'));
+            anyhow::ensure!(
+                is_origin,
+                "allowed_origins: `{origin}` is not an origin such as https://app.example.com"
+            );
+        }
+        anyhow::ensure!((4..=31).contains(&self.auth.bcrypt_cost), "auth.bcrypt_cost: must be from 4 to 31");
+        self.auth.check_sign_in()?;
+        self.tls.check()?;
+        self.limits.check()
+    }
+}
+
+/// Reads a heading with nothing under it, as is left when its lines are commented out. `mounts` and the blacklists
+/// do not take this, since there "none" and "the default" are opposites.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
+}
+
+fn base_of(url: &Url) -> String {
+    url.as_str().trim_end_matches('/').to_owned()
+}
+
+/// The MongoDB service: collections, aggregations and streams.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MongoSettings {
+    pub mcp: bool,
+    pub filter_operator_blacklist: Vec<String>,
+    pub database_etag_policy: EtagPolicy,
+    pub collection_etag_policy: EtagPolicy,
+    pub document_etag_policy: EtagPolicy,
+}
+
+impl Default for MongoSettings {
+    fn default() -> Self {
+        Self {
+            mcp: true,
+            filter_operator_blacklist: ["$where", "$function", "$accumulator"].map(String::from).into(),
+            database_etag_policy: EtagPolicy::RequiredForDelete,
+            collection_etag_policy: EtagPolicy::RequiredForDelete,
+            document_etag_policy: EtagPolicy::Optional,
+        }
+    }
+}
+
+/// The GraphQL service.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct GraphQlSettings {
+    pub mcp: bool,
+    pub apps: Namespace,
+    pub max_aliases: usize,
+    pub max_documents: usize,
+}
+
+impl Default for GraphQlSettings {
+    fn default() -> Self {
+        Self {
+            mcp: true,
+            apps: Namespace::new("restheart", "gql-apps"),
+            max_aliases: 100,
+            max_documents: 10_000,
+        }
+    }
+}
+
+/// The MCP endpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct McpSettings {
+    pub allow_anonymous: bool,
+    pub annotations: bool,
+    pub undeclared_variables: Strictness,
+    pub audit_days: u16,
+}
+
+impl Default for McpSettings {
+    fn default() -> Self {
+        Self {
+            allow_anonymous: false,
+            annotations: false,
+            undeclared_variables: Strictness::Warn,
+            audit_days: 30,
+        }
+    }
+}
+
+/// What a lapse in a definition leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Strictness {
+    Warn,
+    Error,
+}
+
+/// Where users and permissions are kept, and how callers sign in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AuthSettings {
+    pub users: Namespace,
+    pub acl: Namespace,
+    pub root_role: String,
+    pub bcrypt_cost: u32,
+    pub failures_per_minute: u16,
+    #[serde(deserialize_with = "or_default")]
+    pub jwt: JwtSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub oauth: OAuthSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub providers: Vec<ProviderSettings>,
+}
+
+impl Default for AuthSettings {
+    fn default() -> Self {
+        Self {
+            users: Namespace::new("restheart", "users"),
+            acl: Namespace::new("restheart", "acl"),
+            root_role: "admin".into(),
+            bcrypt_cost: 12,
+            failures_per_minute: 10,
+            jwt: JwtSettings::default(),
+            oauth: OAuthSettings::default(),
+            providers: Vec::new(),
+        }
+    }
+}
+
+/// The web console.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ConsoleSettings {
+    pub enabled: bool,
+}
+
+impl Default for ConsoleSettings {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+/// Who may read `/metrics`, besides the root role.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MetricsSettings {
+    #[serde(deserialize_with = "or_default")]
+    pub roles: Vec<String>,
+}
+
+/// The log on standard error.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LogSettings {
+    pub format: LogFormat,
+    pub level: String,
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        Self { format: LogFormat::Text, level: "info".into() }
+    }
+}
+
+/// How a log line is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Text that must not reach a log.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}

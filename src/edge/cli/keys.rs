@@ -1,0 +1,153 @@
+//! `docent key`.
+
+use anyhow::{Context, ensure};
+use bson::{DateTime, Document, doc};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::options::ClusterOptions;
+use crate::access::auth::Confinement;
+use crate::base::ejson::dates;
+use crate::store::cluster::Cluster;
+use crate::store::records::{self, ApiKey, Keys};
+
+#[derive(Args)]
+pub(super) struct Common {
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum KeyCommand {
+    /// Create a key that acts as a user. It is shown once
+    Create {
+        /// The user whose permissions the key has
+        #[arg(long)]
+        user: String,
+        /// What the key is for
+        #[arg(long)]
+        label: Option<String>,
+        /// When it stops working: a span such as 90d, 12h, 30m or 45s, or an ISO 8601 date
+        #[arg(long, value_name = "WHEN", value_parser = parse_expiry)]
+        expires: Option<DateTime>,
+        /// Refuse every write
+        #[arg(long)]
+        read_only: bool,
+        /// Work only on /mcp, so that an agent cannot get around the guardrails over HTTP
+        #[arg(long)]
+        mcp_only: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// List keys, without their secrets
+    List {
+        /// Only this user's
+        #[arg(long)]
+        user: Option<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Revoke a key on every node
+    Revoke {
+        /// The key's id, or the key itself
+        id: String,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+impl KeyCommand {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (Self::Create { common, .. } | Self::List { common, .. } | Self::Revoke { common, .. }) = &self;
+        let (settings, json) = (common.cluster.settings()?, common.json);
+        let cluster = Cluster::connect(&settings).await?;
+        let writes = !matches!(self, Self::List { .. });
+        ensure!(
+            !writes || cluster.state_writable,
+            "the MongoDB user may not write the `docent` database, where keys are kept"
+        );
+        records::open(&cluster, writes).await?;
+        let keys = Keys::new(&cluster.client);
+        match self {
+            Self::Create { user, label, expires, read_only, mcp_only, .. } => {
+                let users = &settings.auth.users;
+                users
+                    .on::<Document>(&cluster.client)
+                    .find_one(doc! { "_id": &user })
+                    .await?
+                    .with_context(|| format!("{users} has no user `{user}`"))?;
+                let (key, token) =
+                    keys.create(&user, label, Confinement { read_only, mcp_only }, expires).await?;
+                if json {
+                    let mut created = as_json(&key);
+                    created["key"] = token.into();
+                    println!("{created}");
+                } else {
+                    eprintln!("Created the key {} for {user}. It is not shown again.", key.id);
+                    println!("{token}");
+                }
+            }
+            Self::List { user, .. } if json => {
+                println!("{}", keys.list(user.as_deref()).await?.iter().map(as_json).collect::<Value>())
+            }
+            Self::List { user, .. } => {
+                println!("{:<16}  {:<16}  {:<18}  {:<24}  LABEL", "ID", "USER", "LIMITS", "EXPIRES");
+                keys.list(user.as_deref()).await?.iter().for_each(|key| println!("{}", as_row(key)));
+            }
+            Self::Revoke { id, .. } => {
+                let id = ApiKey::split(id.trim()).map_or(id.trim(), |(id, _)| id);
+                ensure!(keys.revoke(id).await?, "there is no such key; `docent key list` shows the ids");
+                if json {
+                    println!("{}", json!({ "revoked": id }))
+                } else {
+                    println!("Revoked the key {id}.")
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn as_json(key: &ApiKey) -> Value {
+    json!({
+        "id": key.id, "user": key.user, "label": key.label, "read_only": key.read_only, "mcp_only": key.mcp_only,
+        "created_at": dates::format(key.created_at), "expires_at": key.expires_at.and_then(dates::format),
+    })
+}
+
+fn as_row(key: &ApiKey) -> String {
+    let limits: Vec<&str> = [(key.read_only, "read-only"), (key.mcp_only, "mcp-only")]
+        .into_iter()
+        .filter_map(|(set, name)| set.then_some(name))
+        .collect();
+    let expires = key.expires_at.and_then(dates::format).unwrap_or_else(|| "never".into());
+    format!(
+        "{:<16}  {:<16}  {:<18}  {expires:<24}  {}",
+        key.id,
+        key.user.escape_debug().to_string(),
+        limits.join(","),
+        key.label.as_deref().unwrap_or_default().escape_debug()
+    )
+}
+
+fn parse_expiry(text: &str) -> Result<DateTime, String> {
+    let in_span = || {
+        Some(
+            DateTime::now().saturating_add_duration(
+                text.parse::<jiff::Span>()
+                    .ok()?
+                    .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                    .ok()?
+                    .try_into()
+                    .ok()?,
+            ),
+        )
+    };
+    let end = dates::parse(text)
+        .or_else(in_span)
+        .ok_or("give a span such as 90d or 12h, or a date such as 2027-01-31")?;
+    if end > DateTime::now() { Ok(end) } else { Err("that is not in the future".into()) }
+}

@@ -1,0 +1,211 @@
+//! `docent suggest`, `export`, `apply` and `check`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::options::ClusterOptions;
+use super::output::{Output, counted};
+use crate::base::ejson::{JsonMode, to_value};
+use crate::edge::node::Purpose;
+use crate::edge::operator::suggest::DEFAULT_SAMPLE_SIZE;
+use crate::edge::operator::{Action, Rollout, check, connect, drafts, export};
+use crate::store::folder::{self, Finding, Folder, Format};
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  docent suggest shop/orders\n  docent suggest shop --out catalog")]
+pub(super) struct Suggest {
+    /// A database, or one of its collections
+    #[arg(value_name = "DB[/COLL]")]
+    target: String,
+    /// Write the drafts into this folder, for `docent apply`, instead of printing them
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace the files that the folder already has for these definitions
+    #[arg(long, requires = "out")]
+    force: bool,
+    /// How many documents to read from each collection
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SAMPLE_SIZE, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    sample: u32,
+    /// The syntax of new files
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Suggest {
+    pub async fn run(self) -> Result<()> {
+        let node = connect(self.cluster.settings()?, Purpose::Inspect).await?;
+        let (snapshot, settings) = (node.api.store.snapshot()?, &node.settings);
+        let existing = self.out.as_ref().map(|out| Folder::open_for_writing(out, settings.limits.max_depth));
+        let existing = existing.transpose()?.unwrap_or_default();
+        let progress = |number, total, ns: &_| eprintln!("[{number}/{total}] sampling {ns}");
+        let mut drafts =
+            drafts::draft(&node.cluster.client, &snapshot, settings, &self.target, self.sample, progress)
+                .await?;
+        let kept = if self.force { Vec::new() } else { drafts.yield_to(&existing) };
+        let files = folder::render(&drafts.definitions, &drafts.comments, &existing, self.format)?;
+
+        let mut text = String::new();
+        if let Some(out) = &self.out {
+            folder::write(out, &files)?;
+            files
+                .iter()
+                .try_for_each(|written| writeln!(text, "wrote {}", out.join(&written.file).display()))?;
+            kept.iter().try_for_each(|file| writeln!(text, "kept {file}; --force replaces it"))?;
+        } else {
+            files.iter().try_for_each(|draft| write!(text, "--- # {}\n{}", draft.file, draft.text))?;
+        }
+        let warnings = drafts
+            .warnings
+            .iter()
+            .flat_map(|(key, warnings)| warnings.iter().map(move |warning| (key, warning)));
+        if !self.output.json {
+            warnings.clone().for_each(|(key, warning)| {
+                eprintln!("warning: {}", format!("{key}: {warning}").replace(char::is_control, " "))
+            });
+        }
+        let content = |key| {
+            drafts.definitions.get(key).map(|draft| to_value(&draft.body.clone().into(), JsonMode::Exact))
+        };
+        let files = files.iter().map(|draft| json!({ "file": draft.file, "definition": draft.definition, "content": content(&draft.definition) }));
+        let warnings = warnings.map(|(key, warning)| json!({ "definition": key, "message": warning }));
+        self.output.show(
+            &json!({ "files": Vec::from_iter(files), "kept": kept, "warnings": Vec::from_iter(warnings) }),
+            text,
+        )
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Export {
+    /// The folder to write. It is created if it is missing
+    dir: PathBuf,
+    /// The syntax of new files
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Delete the files of definitions that the cluster does not have
+    #[arg(long)]
+    prune: bool,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Export {
+    pub async fn run(self) -> Result<()> {
+        let node = connect(self.cluster.settings()?, Purpose::Inspect).await?;
+        let done = export::export(&node, &self.dir, self.format, self.prune).await?;
+        let mut text = String::new();
+        done.written.iter().try_for_each(|written| writeln!(text, "wrote {}", written.file))?;
+        done.removed.iter().try_for_each(|file| writeln!(text, "deleted {file}"))?;
+        done.stale.iter().try_for_each(|file| {
+            writeln!(text, "kept {file}: the cluster lacks it, and --prune would delete it")
+        })?;
+        writeln!(text, "{} written, {} unchanged.", counted(done.written.len(), "file"), done.unchanged)?;
+        self.output.show(&done, text)
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "The folder holds databases/DB/_meta.yaml, databases/DB/COLLECTION.yaml, databases/DB/_schemas/ID.yaml,\n\
+                        apps/ID.yaml and permissions/ID.yaml, in YAML or JSON."
+)]
+pub(super) struct Apply {
+    /// A folder such as `docent export` or `docent suggest --out` writes
+    dir: PathBuf,
+    /// Validate and show the differences, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also remove the definitions that the folder lacks, in the subfolders that it has. Data is never removed
+    #[arg(long)]
+    prune: bool,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Apply {
+    pub async fn run(self) -> Result<()> {
+        let settings = self.cluster.settings()?;
+        let folder = Folder::read(&self.dir, settings.limits.max_depth)?;
+        let node = connect(settings, Purpose::Inspect).await?;
+        let rollout = Rollout::prepare(&node.api, &folder, self.prune)?;
+        let (plan, findings) = (&rollout.plan, &rollout.findings);
+        if rollout.is_blocked() {
+            self.output.show(&json!({ "applied": false, "findings": findings }), listed(findings))?;
+            anyhow::bail!("nothing was applied: {}", tally(findings));
+        }
+        if !self.output.json {
+            self.output.show(&(), format_args!("{}{plan}", listed(findings)))?;
+        }
+        if !self.dry_run {
+            rollout.run(|number, key| eprintln!("[{number}/{}] writing {key}", plan.changes.len())).await?;
+        }
+        let [created, updated, removed] =
+            [Action::Create, Action::Update, Action::Remove].map(|action| plan.count(action));
+        let counts =
+            format!("{created} created, {updated} updated, {removed} removed, {} unchanged", plan.unchanged);
+        let summary = if self.dry_run {
+            format!("Dry run, so nothing was written. It would leave {counts}.\n")
+        } else {
+            format!("{counts}.\n")
+        };
+        let result = json!({
+            "applied": !self.dry_run, "findings": findings, "changes": plan.changes, "unchanged": plan.unchanged, "kept": plan.kept,
+        });
+        self.output.show(&result, summary)
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  docent check catalog --strict\n  docent check --mongo-uri mongodb://localhost"
+)]
+pub(super) struct Check {
+    /// A folder to check by itself, with no cluster. Without one, the cluster is checked
+    dir: Option<PathBuf>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Check {
+    pub async fn run(self) -> Result<()> {
+        let settings = self.cluster.settings()?;
+        let report = match &self.dir {
+            Some(dir) => check::folder(&Folder::read(dir, settings.limits.max_depth)?, &settings),
+            None => check::cluster(
+                &connect(settings.clone(), Purpose::Inspect).await?.api.store.snapshot()?,
+                &settings,
+            ),
+        };
+        let summary =
+            format!("Checked {}: {}.\n", counted(report.checked, "definition"), tally(&report.findings));
+        self.output.show(&report, listed(&report.findings) + &summary)?;
+        ensure!(!report.findings.iter().any(|finding| self.strict || finding.is_error()), "the check failed");
+        Ok(())
+    }
+}
+
+fn listed(findings: &[Finding]) -> String {
+    findings.iter().map(Finding::to_string).collect()
+}
+
+fn tally(findings: &[Finding]) -> String {
+    let errors = findings.iter().filter(|finding| finding.is_error()).count();
+    format!("{} and {}", counted(errors, "error"), counted(findings.len() - errors, "warning"))
+}

@@ -1,0 +1,165 @@
+//! Finds resources that no role can reach, and apps that show a role more than its permissions do.
+
+use std::collections::BTreeSet;
+
+use bson::{Bson, Document};
+use http::Method;
+
+use crate::access::acl::{Gate, Standing};
+use crate::access::auth::Principal;
+use crate::base::namespace::Namespace;
+use crate::config::settings::Settings;
+use crate::model::block::McpBlock;
+use crate::model::graphql::{App, RunAs};
+use crate::model::metadata::Collection;
+use crate::model::problem::{Problem, Severity};
+use crate::model::snapshot::Snapshot;
+use crate::request::route::{Place, Route, Target};
+use crate::store::folder::{Definition, Definitions, Finding, Id, Key};
+
+/// The roles that permissions name, root aside, before one snapshot.
+struct Roles<'a> {
+    snapshot: &'a Snapshot,
+    settings: &'a Settings,
+    callers: Vec<(&'a str, Principal)>,
+}
+
+pub(super) fn review(definitions: &Definitions, snapshot: &Snapshot, settings: &Settings) -> Vec<Finding> {
+    let named = snapshot.acl.permissions().iter().flat_map(|permission| &permission.roles);
+    let names: BTreeSet<&str> =
+        named.map(String::as_str).filter(|role| *role != settings.auth.root_role).collect();
+    let roles = Roles {
+        snapshot,
+        settings,
+        callers: names.into_iter().map(|role| (role, Principal::any_with_role(role))).collect(),
+    };
+    let mut findings = Vec::new();
+    for (key, definition) in definitions {
+        let mut warn = |path: String, message: String, fix: String| {
+            findings.push(Finding::in_definition(
+                key,
+                definition,
+                Problem { severity: Severity::Warning, path, message },
+                fix,
+            ));
+        };
+        match key {
+            Key::Collection(ns) => snapshot
+                .collection(ns)
+                .into_iter()
+                .for_each(|found| roles.review_collection(found, definition, &mut warn)),
+            Key::App(Id(id)) => {
+                let served = snapshot.apps.served().filter(|(_, app)| app.stored.get("_id") == Some(id));
+                served.for_each(|(uri, app)| roles.review_app(uri, app, &definition.body, &mut warn));
+            }
+            _ => {}
+        }
+    }
+    findings
+}
+
+/// Takes a path, a message and a fix.
+type Warn<'a> = dyn FnMut(String, String, String) + 'a;
+
+impl Roles<'_> {
+    fn standing(&self, principal: &Principal, method: &Method, route: &Route) -> Option<Standing> {
+        Gate { snapshot: self.snapshot, settings: self.settings, principal }.standing(method, route)
+    }
+
+    fn review_collection(&self, collection: &Collection, definition: &Definition, warn: &mut Warn<'_>) {
+        let Some(route) = Route::to_collection(&collection.ns, &self.settings.mounts) else {
+            if collection.has_resources() {
+                warn(
+                    "mcp".into(),
+                    "no mount gives this collection a URL".into(),
+                    "Add it to the setting `mounts`.".into(),
+                );
+            }
+            return;
+        };
+        if let Some(block) = &collection.mcp {
+            let one = || route.at(Place::AnyDocument);
+            let requests = [
+                (Method::GET, route.clone()),
+                (Method::GET, one()),
+                (Method::GET, route.at(Place::Size)),
+                (Method::POST, route.clone()),
+                (Method::PATCH, one()),
+                (Method::DELETE, one()),
+            ];
+            self.review_reach("mcp".into(), block, &requests, warn);
+        }
+        for (owner, place) in super::examples::pipelines(&definition.body) {
+            let pipeline = match &place {
+                Place::Aggregation(uri) => collection.aggregations.get(uri),
+                Place::Stream(uri) => collection.streams.get(uri),
+                _ => None,
+            };
+            if let Some(block) = pipeline.and_then(|pipeline| pipeline.as_ref()?.mcp.as_ref()) {
+                self.review_reach(format!("{owner}mcp"), block, &[(Method::GET, route.at(place))], warn);
+            }
+        }
+    }
+
+    /// Warns unless some role may make one of `requests`. The first is the one to suggest.
+    fn review_reach(
+        &self,
+        path: String,
+        block: &McpBlock,
+        requests: &[(Method, Route)],
+        warn: &mut Warn<'_>,
+    ) {
+        let may_call =
+            |caller| requests.iter().any(|(method, route)| self.standing(caller, method, route).is_some());
+        let admitted: Vec<&str> =
+            self.callers.iter().filter(|(_, caller)| may_call(caller)).map(|(role, _)| *role).collect();
+        let is_hidden = |role: &&str| block.hide_from_roles.iter().any(|hidden| hidden == role);
+        let Some((method, route)) = requests.first().filter(|_| admitted.iter().all(is_hidden)) else {
+            return;
+        };
+        let fix = match admitted.first() {
+            Some(role) => format!("Take `{role}` out of hide_from_roles, or give another role a permission."),
+            None => format!(
+                "Add a permission with the predicate: path-prefix('{}') and method({method})",
+                route.path()
+            ),
+        };
+        warn(path, format!("no role but `{}` can reach {}", self.settings.auth.root_role, route.path()), fix);
+    }
+
+    fn review_app(&self, uri: &str, app: &App, body: &Document, warn: &mut Warn<'_>) {
+        let Some(route) = Route::to(&Target::App(uri.to_owned()), &self.settings.mounts) else { return };
+        if let Some(block) = app.block.as_ref().filter(|block| block.enabled) {
+            self.review_reach("mcp".into(), block, &[(Method::POST, route.clone())], warn);
+        }
+        let callers = self.callers.iter().filter(|(_, caller)| {
+            app.run_as == RunAs::App && self.standing(caller, &Method::POST, &route).is_some()
+        });
+        for (role, caller) in callers {
+            let mut seen = BTreeSet::new();
+            for (path, ns) in lookups(body).filter(|(_, ns)| seen.insert(ns.clone())) {
+                let direct = Route::to(&Target::Collection(ns.clone(), Place::Itself), &self.settings.mounts);
+                let rule = match direct.and_then(|route| self.standing(caller, &Method::GET, &route)) {
+                    Some(standing) if standing.filters_rows() => "readFilter",
+                    Some(standing) if standing.mask().hides_fields() => "projectResponse",
+                    _ => continue,
+                };
+                let fix = "Set descriptor.runAs to `caller`, or keep that role from calling the app.";
+                warn(path, format!("lets the role `{role}` read {ns} past its {rule}"), fix.into());
+            }
+        }
+    }
+}
+
+/// Each mapping of an app that reads a collection, with its path.
+fn lookups(app: &Document) -> impl Iterator<Item = (String, Namespace)> {
+    fn objects(value: Option<&Bson>) -> impl Iterator<Item = (&String, &Bson)> {
+        value.and_then(Bson::as_document).into_iter().flatten()
+    }
+    objects(app.get("mappings")).flat_map(|(type_name, fields)| {
+        objects(Some(fields)).filter_map(move |(field, mapping)| {
+            let name = |key| mapping.as_document()?.get_str(key).ok();
+            Some((format!("mappings.{type_name}.{field}"), Namespace::new(name("db")?, name("collection")?)))
+        })
+    })
+}

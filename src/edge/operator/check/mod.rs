@@ -1,0 +1,150 @@
+//! Lints definitions: what the server would refuse or leave out, and what it would serve to nobody or to too many.
+
+mod access;
+pub(crate) mod examples;
+mod typos;
+
+use std::sync::Arc;
+
+use super::stored;
+use crate::config::settings::Settings;
+use crate::model::permission::Permission;
+use crate::model::problem::{Problem, Problems, Severity};
+use crate::model::schema::{SchemaId, SchemaSource, check_storable};
+use crate::model::snapshot::Snapshot;
+use crate::store::folder::{Definition, Definitions, Finding, Folder, Key};
+
+/// What a check found, and in how many definitions.
+#[derive(Debug, serde::Serialize)]
+pub(crate) struct Report {
+    pub checked: usize,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    fn new(definitions: &Definitions, mut findings: Vec<Finding>) -> Self {
+        findings.sort_by(Finding::by_place);
+        Self { checked: definitions.len(), findings }
+    }
+}
+
+/// Lints a folder by itself. It needs no cluster.
+pub(crate) fn folder(folder: &Folder, settings: &Settings) -> Report {
+    let snapshot = Arc::new(stored::snapshot(&folder.definitions, settings));
+    let mut findings = folder.findings.clone();
+    findings.extend(invalid(&folder.definitions, &snapshot, settings));
+    // A folder that does not hold the permissions cannot say who reaches what.
+    if findings.iter().all(|finding| finding.definition.is_some()) && folder.covers_permissions() {
+        findings.extend(access::review(&folder.definitions, &snapshot, settings));
+    }
+    Report::new(&folder.definitions, findings)
+}
+
+/// Lints what a cluster holds.
+pub(crate) fn cluster(snapshot: &Arc<Snapshot>, settings: &Settings) -> Report {
+    let mut definitions = stored::definitions(snapshot);
+    definitions.retain(|key, stored| !(key.is_metadata() && stored.body.is_empty()));
+    let mut findings = invalid(&definitions, snapshot, settings);
+    findings.extend(access::review(&definitions, snapshot, settings));
+    Report::new(&definitions, findings)
+}
+
+/// The faults that each definition has, whoever calls. `snapshot` is what `definitions` compile to.
+pub(super) fn invalid(
+    definitions: &Definitions,
+    snapshot: &Arc<Snapshot>,
+    settings: &Settings,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (key, definition) in definitions {
+        let mut problems = problems(key, definition, snapshot, settings);
+        problems.extend(typos::review(key, &definition.body).iter().cloned());
+        findings.extend(problems.into_iter().map(|problem| with_advice(key, definition, problem)));
+    }
+    findings.extend(examples::review(definitions, snapshot, settings));
+    findings
+}
+
+fn problems(key: &Key, definition: &Definition, snapshot: &Snapshot, settings: &Settings) -> Vec<Problem> {
+    let mut problems = Problems::default();
+    match key {
+        Key::Database(db) => {
+            problems =
+                snapshot.database_metadata(db).map(|metadata| metadata.problems.clone()).unwrap_or_default()
+        }
+        Key::Collection(ns) => {
+            let compiled = snapshot
+                .collection(ns)
+                .into_iter()
+                .flat_map(|collection| collection.problems.iter().cloned());
+            // The server lets a pointer come before its schema. Here everything has been seen, so none will follow.
+            let strict = |problem: Problem| match problem.path.as_str() {
+                "jsonSchema" => Problem { severity: Severity::Error, ..problem },
+                _ => problem,
+            };
+            return compiled.map(strict).collect();
+        }
+        Key::Schema { db, id } => {
+            let compiles = || {
+                let id = SchemaId::new(db, &id.0).ok_or("a schema's `_id` is text or an ObjectId")?;
+                snapshot
+                    .schemas
+                    .clone()
+                    .compile(&SchemaSource::Stored(id))
+                    .schema
+                    .as_ref()
+                    .map(drop)
+                    .map_err(String::clone)
+            };
+            if let Err(cause) = check_storable(&definition.body).and_then(|()| compiles()) {
+                let pointed = cause.strip_prefix("at /").and_then(|rest| rest.split_once(", "));
+                let (pointer, message) = pointed.unwrap_or(("", &cause));
+                problems.error(pointer.replace('/', "."), message);
+            }
+        }
+        Key::App(_) => {
+            if let Some(app) = snapshot.apps.version_of(&definition.document(key)) {
+                problems = app.problems.clone();
+                let mut others =
+                    snapshot.apps.all().filter(|other| other.stored.get("_id") != app.stored.get("_id"));
+                if let Some(other) = others.find(|other| other.uri.is_some() && other.uri == app.uri) {
+                    problems.error(
+                        "descriptor.uri",
+                        format_args!("is also the URI of {}. Give each app its own", other.place()),
+                    );
+                }
+            }
+        }
+        Key::Permission(_) => drop(Permission::compile(&definition.document(key), settings, &mut problems)),
+    }
+    problems.iter().cloned().collect()
+}
+
+/// A problem's last sentence, where it has several, says what to do. Otherwise the manual does.
+fn with_advice(key: &Key, definition: &Definition, mut problem: Problem) -> Finding {
+    let stated = problem.message.rsplit_once(". ").filter(|(_, last)| last.starts_with(char::is_uppercase));
+    let fix = match (stated, key) {
+        _ if problem.path == "jsonSchema" => {
+            "Mend the schema, or add it as databases/DB/_schemas/ID.yaml.".to_owned()
+        }
+        (Some((fault, advice)), _) => {
+            let advice = if advice.ends_with(['.', '?']) { advice.to_owned() } else { format!("{advice}.") };
+            problem.message = fault.to_owned();
+            advice
+        }
+        (None, Key::Permission(_)) => {
+            "Mend it as docs/permissions.md describes. Until then it grants nothing.".to_owned()
+        }
+        (None, Key::Schema { .. }) => {
+            "Make it a draft-04 JSON Schema whose every `$ref` is in the store.".to_owned()
+        }
+        (None, Key::App(_)) if !problem.path.starts_with("mcp") => {
+            "Mend it as docs/graphql.md describes.".to_owned()
+        }
+        (None, _) if problem.path.split('.').any(|field| field == "mcp") => {
+            "Mend the block as docs/mcp-block.md describes. Until then the resource is hidden.".to_owned()
+        }
+        (None, _) => "Mend the entry as docs/http-api.md describes. Until then it is left out.".to_owned(),
+    };
+    Finding::in_definition(key, definition, problem, fix)
+}

@@ -1,0 +1,100 @@
+//! The HTTP API, in this process and as root, so that commands have no write path of their own.
+
+use std::sync::Arc;
+
+use bson::{Bson, Document, doc};
+use http::header::IF_MATCH;
+use http::{HeaderValue, Method};
+
+use crate::access::auth::Principal;
+use crate::api::dispatch::{Api, Call, Outcome};
+use crate::base::ejson::{JsonMode, to_json};
+use crate::base::error::{Error, Result};
+use crate::base::namespace::Namespace;
+use crate::config::mount::Mount;
+use crate::config::settings::Settings;
+use crate::edge::node::{Node, Purpose};
+use crate::edge::server::Docent;
+use crate::model::snapshot::Snapshot;
+use crate::request::http::ApiRequest;
+use crate::request::route::{Place, Route, Target, render_id};
+
+/// A node that can name everything in the cluster, whatever mounts the server has.
+pub(crate) async fn connect(settings: Settings, purpose: Purpose) -> anyhow::Result<Arc<Node>> {
+    Node::start(Docent::new(Settings { mounts: vec![Mount::unshadowed()], ..settings }), purpose).await
+}
+
+/// Sends requests as a caller with the root role.
+pub(crate) struct Root<'a>(pub &'a Arc<Api>);
+
+impl Root<'_> {
+    /// A request for `target`, under the mounts that this API has.
+    pub(super) fn request(&self, method: Method, target: &Target) -> Result<ApiRequest> {
+        let route = Route::to(target, &self.0.settings.mounts)
+            .ok_or_else(|| Error::invalid("No URL can name this"))?;
+        Ok(ApiRequest::new(method, route.path()))
+    }
+
+    /// A request that stores `body`, one document or an array of them, in `ns`.
+    pub(super) fn post(&self, ns: &Namespace, body: &Bson) -> Result<ApiRequest> {
+        Ok(self.request(Method::POST, &Target::Collection(ns.clone(), Place::Itself))?.with_json(body))
+    }
+
+    /// A request that deletes one document, whatever its `_id` is.
+    pub(super) fn delete(&self, ns: &Namespace, id: &Bson) -> Result<ApiRequest> {
+        let at = |place| self.request(Method::DELETE, &Target::Collection(ns.clone(), place));
+        Ok(match render_id(id) {
+            Some((segment, None)) => at(Place::Document(segment))?,
+            Some((segment, Some(id_type))) => {
+                at(Place::Document(segment))?.with_parameter("id_type", id_type)
+            }
+            None => at(Place::Bulk)?
+                .with_parameter("filter", to_json(&doc! { "_id": { "$eq": id } }.into(), JsonMode::Exact)),
+        })
+    }
+
+    /// Whether `request` would be admitted and understood, were `snapshot` the current one.
+    pub(super) fn rehearse(&self, request: ApiRequest, snapshot: Arc<Snapshot>) -> Result<()> {
+        self.0.plan(&Call { snapshot, ..self.call(request)? }).map(drop)
+    }
+
+    pub(super) async fn send(&self, request: ApiRequest) -> Result<Outcome> {
+        self.0.run(self.call(request)?).await
+    }
+
+    /// Stores `documents` in `ns`, in place of any that have their ids.
+    pub async fn store(&self, ns: &Namespace, documents: Vec<Document>) -> Result<()> {
+        self.ensure(&ns.db, Some(&ns.coll)).await?;
+        match self.send(self.post(ns, &documents.into())?.with_parameter("wm", "upsert")).await? {
+            Outcome::Written(written) if !written.failures.is_empty() => {
+                Err(Error::invalid(format!("{} documents were refused", written.failures.len())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Creates the database `db`, and the collection `coll` in it, where they are missing.
+    pub(super) async fn ensure(&self, db: &str, coll: Option<&str>) -> Result<()> {
+        let snapshot = self.0.store.snapshot()?;
+        let database =
+            (!snapshot.databases.contains_key(db)).then(|| Target::Database(db.to_owned(), Place::Itself));
+        let collection =
+            coll.map(|coll| Namespace::new(db, coll)).filter(|ns| snapshot.collection(ns).is_none());
+        for target in database.into_iter().chain(collection.map(|ns| Target::Collection(ns, Place::Itself))) {
+            self.send(self.request(Method::PUT, &target)?.with_json(&Document::new().into())).await?;
+        }
+        Ok(())
+    }
+
+    fn call(&self, request: ApiRequest) -> Result<Call> {
+        self.0.call(Principal::with_roles(vec![self.0.settings.auth.root_role.clone()]), request)
+    }
+}
+
+/// `request`, made to fail if what it writes is no longer at the version `etag`.
+pub(super) fn unless_changed(mut request: ApiRequest, etag: Option<&str>) -> ApiRequest {
+    request
+        .headers
+        .extend(etag.and_then(|etag| HeaderValue::from_str(etag).ok()).map(|etag| (IF_MATCH, etag)));
+    request
+}

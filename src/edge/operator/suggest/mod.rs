@@ -1,0 +1,249 @@
+//! Drafts metadata from a sample of real data. It only reads, and it enables nothing.
+
+mod links;
+mod params;
+mod sample;
+mod schema;
+mod sensitive;
+
+use std::collections::BTreeMap;
+
+use bson::{Bson, Document, doc};
+use indexmap::IndexSet;
+use mongodb::Client;
+
+use self::links::Link;
+use self::sample::Sample;
+use self::sensitive::Sensitivity;
+use crate::base::document::{ETAG, path};
+use crate::base::error::Result;
+use crate::base::namespace::SCHEMAS;
+use crate::config::settings::Settings;
+use crate::model::escape::metadata_from_stored;
+use crate::model::metadata::Collection;
+use crate::model::snapshot::Snapshot;
+
+/// How many documents are read, unless the operator says otherwise.
+pub(crate) const DEFAULT_SAMPLE_SIZE: u32 = 1000;
+const MAX_NAMES_IN_DESCRIPTION: usize = 8;
+/// Every caller sees an example, so it may quote only a category: one of few values, shared by many documents.
+const MAX_CATEGORIES: usize = 60;
+const MIN_DOCUMENTS_PER_CATEGORY: usize = 5;
+
+/// A draft for one collection.
+#[derive(Debug)]
+pub(crate) struct Suggestion {
+    /// A new `mcp` block, not enabled, whether or not the collection has one.
+    pub block: Document,
+    /// The collection's metadata, unescaped, with what it lacked: a block, `rels` and its pipelines' `params`.
+    pub metadata: Document,
+    /// A JSON Schema, if the collection has documents and no schema.
+    pub schema: Option<Document>,
+    /// What the operator should know before enabling it.
+    pub warnings: Vec<String>,
+    /// How many documents were read.
+    pub sampled: usize,
+}
+
+/// Samples up to `sample_size` documents of `collection`, and drafts what its metadata lacks.
+pub(crate) async fn suggest(
+    client: &Client,
+    snapshot: &Snapshot,
+    settings: &Settings,
+    collection: &Collection,
+    sample_size: u32,
+) -> Result<Suggestion> {
+    let ns = &collection.ns;
+    let sample = Sample::take(client, ns, sample_size).await?;
+    let neighbours: Vec<&str> =
+        describable(snapshot, settings, &ns.db).map(|other| other.ns.coll.as_str()).collect();
+    let links = links::find(client, ns, &sample, &neighbours).await?;
+    let classify =
+        |(path, field)| Some((path, sensitive::classify(&ns.coll, path, field, &sample.values(path))?));
+    let sensitive: Vec<(&str, Sensitivity)> = sample.fields.iter().filter_map(classify).collect();
+
+    let block = doc! {
+        "enabled": false,
+        "description": describe(&ns.coll, &sample, &sensitive),
+        "examples": [example(&sample, &sensitive)],
+    };
+    let mut metadata = metadata_from_stored(collection.stored().unwrap_or_default());
+    metadata.remove("_id");
+    metadata.remove(ETAG);
+    metadata.entry("mcp").or_insert_with(|| block.clone().into());
+    add_relations(&mut metadata, collection, &sample, &links);
+    for (key, kind, pipelines) in
+        [("aggrs", "aggregation", &collection.aggregations), ("streams", "stream", &collection.streams)]
+    {
+        for entry in metadata.get_array_mut(key).into_iter().flatten().filter_map(Bson::as_document_mut) {
+            if let Some((uri, Some(pipeline))) =
+                entry.get_str("uri").ok().and_then(|uri| pipelines.get_key_value(uri))
+            {
+                params::complete(
+                    entry,
+                    pipeline,
+                    &sample.fields,
+                    format!("The {uri} {kind} on {}.", ns.coll),
+                );
+            }
+        }
+    }
+    let describe_link = |at: &str| {
+        links
+            .iter()
+            .find(|link| link.field == at)
+            .map(|link| format!("Refers to {} in {}.", link.target_field, link.target))
+    };
+    let needs_schema = !sample.documents.is_empty() && !metadata.contains_key("jsonSchema");
+    Ok(Suggestion {
+        schema: needs_schema.then(|| schema::draft(&sample, &describe_link)),
+        warnings: warnings(&sample, &sensitive, &links),
+        sampled: sample.documents.len(),
+        block,
+        metadata,
+    })
+}
+
+/// A block for the database `db`, not enabled.
+pub(crate) fn database_block(snapshot: &Snapshot, settings: &Settings, db: &str) -> Document {
+    let names: Vec<&str> =
+        describable(snapshot, settings, db).map(|collection| collection.ns.coll.as_str()).collect();
+    doc! { "enabled": false, "description": format!("The {db} database: {}.", list(&names)) }
+}
+
+/// The collections of `db` that could become resources.
+pub(crate) fn describable<'a>(
+    snapshot: &'a Snapshot,
+    settings: &Settings,
+    db: &str,
+) -> impl Iterator<Item = &'a Collection> {
+    let collections =
+        snapshot.databases.get(db).into_iter().flat_map(|database| database.collections.values());
+    collections
+        .map(AsRef::as_ref)
+        .filter(|found: &&Collection| found.ns.coll != SCHEMAS && !settings.is_control(&found.ns))
+}
+
+fn describe(coll: &str, sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> String {
+    // A description is shown even to a caller from whom these fields are hidden.
+    let is_plain =
+        |at: &&str| *at != "_id" && !at.contains('.') && !sensitive.iter().any(|(path, _)| path == at);
+    match sample.fields.iter().map(|(at, _)| at).filter(is_plain).collect::<Vec<_>>() {
+        names if names.is_empty() => format!("The {coll} collection."),
+        names => format!("The {coll} collection, with {}.", list(&names)),
+    }
+}
+
+fn list(names: &[&str]) -> String {
+    match names {
+        _ if names.len() > MAX_NAMES_IN_DESCRIPTION => {
+            format!("{} and more", names[..MAX_NAMES_IN_DESCRIPTION].join(", "))
+        }
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
+    let is_off_limits =
+        |at: &str| at.contains('*') || sensitive.iter().any(|(path, _)| path::is_within(at, path));
+    let commonest_category = |at: &str| {
+        let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+        sample
+            .values(at)
+            .into_iter()
+            .filter_map(Bson::as_str)
+            .for_each(|text| *counts.entry(text).or_default() += 1);
+        let is_category = (2..=MAX_CATEGORIES).contains(&counts.len())
+            && counts.values().sum::<usize>() >= counts.len() * MIN_DOCUMENTS_PER_CATEGORY;
+        let (value, _) = counts
+            .into_iter()
+            .filter(|(text, _)| is_category && (1..=40).contains(&text.len()))
+            // A filter that nearly every document passes teaches nothing.
+            .filter(|(_, count)| count * 5 <= sample.documents.len() * 4)
+            .max_by_key(|(_, count)| *count)?;
+        Some((format!("Documents with {value} in {at}"), doc! { "filter": { at: value }, "pagesize": 5 }))
+    };
+    let found =
+        sample.fields.iter().map(|(at, _)| at).filter(|at| !is_off_limits(at)).find_map(commonest_category);
+    let (description, args) = found.unwrap_or_else(|| ("A few documents".into(), doc! { "pagesize": 5 }));
+    doc! { "description": description, "action": "query", "args": args }
+}
+
+fn add_relations(metadata: &mut Document, collection: &Collection, sample: &Sample, links: &[Link]) {
+    let is_declared =
+        |link: &&Link| collection.relations.iter().any(|known| known.local_field() == link.field);
+    for link in links.iter().filter(|link| !is_declared(link)) {
+        let declared = metadata.get_array("rels").into_iter().flatten().filter_map(Bson::as_document);
+        let names: Vec<&str> = declared.filter_map(|entry| entry.get_str("rel").ok()).collect();
+        if let Some(relation) =
+            link.relation(|name| names.contains(&name) || sample.fields.get(name).is_some())
+            && let Bson::Array(relations) = metadata.entry("rels").or_insert_with(|| Bson::Array(Vec::new()))
+        {
+            relations.push(relation.into());
+        }
+    }
+}
+
+fn warnings(sample: &Sample, sensitive: &[(&str, Sensitivity)], links: &[Link]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if sample.documents.is_empty() {
+        warnings.push("The collection is empty, so nothing is known of its fields.".to_owned());
+    }
+    for (kind, adjective) in [(Sensitivity::Secret, "secret"), (Sensitivity::Personal, "personal")] {
+        let fields = outermost(sensitive.iter().filter(|(_, found)| *found == kind));
+        if !fields.is_empty() {
+            warnings.push(format!("These fields look {adjective}: {}.", fields.join(", ")));
+        }
+    }
+    if !sensitive.is_empty() {
+        let flags: serde_json::Value = outermost(sensitive.iter()).into_iter().map(|at| (at, 0)).collect();
+        warnings.push(format!("To hide them, give a permission `mongo: {{projectResponse: {flags}}}`."));
+    }
+    warnings.extend(links.iter().filter(|link| link.target_field != "_id").map(|Link { field, target, target_field, .. }| {
+        format!("{field} refers to {target_field} in {target}. `rels` can only point at _id, so it cannot be expanded.")
+    }));
+    warnings
+}
+
+/// The fewest paths that a projection must drop to hide these fields.
+fn outermost<'a>(fields: impl Iterator<Item = &'a (&'a str, Sensitivity)>) -> Vec<&'a str> {
+    // A projection cannot name the keys of a map, so the whole map has to go.
+    let paths: IndexSet<&str> = fields.map(|(at, _)| at.split(".*").next().unwrap_or(at)).collect();
+    paths
+        .iter()
+        .copied()
+        .filter(|at| !paths.iter().any(|other| other != at && path::is_within(at, other)))
+        .collect()
+}
+
+/// The lower-case words of a name in any of the usual styles.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lowercase = false;
+    for letter in name.chars() {
+        if !letter.is_alphabetic() || (letter.is_uppercase() && after_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.extend(letter.to_lowercase().filter(|letter| letter.is_alphabetic()));
+        after_lowercase = letter.is_lowercase();
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}
+
+/// An English plural's singular, near enough to compare names by.
+fn singular(word: &str) -> String {
+    let endings = [
+        ("ies", "y"),
+        ("sses", "ss"),
+        ("xes", "x"),
+        ("ches", "ch"),
+        ("tuses", "tus"),
+        ("ss", "ss"),
+        ("us", "us"),
+        ("s", ""),
+    ];
+    let shortened =
+        endings.iter().find_map(|(plural, one)| Some(format!("{}{one}", word.strip_suffix(plural)?)));
+    shortened.unwrap_or_else(|| word.to_owned())
+}

@@ -1,0 +1,138 @@
+//! Spots fields that look secret or personal, by their names and by the form of their values.
+
+use std::sync::LazyLock;
+
+use bson::Bson;
+use regex::RegexSet;
+
+use super::words;
+use crate::model::schema::{Field, FieldType};
+
+/// Why a field should not reach every agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sensitivity {
+    Secret,
+    Personal,
+}
+
+/// Words, or pairs of words run together.
+const SECRET_WORDS: [&str; 19] = [
+    "password",
+    "passwd",
+    "pwd",
+    "passphrase",
+    "passcode",
+    "secret",
+    "token",
+    "credential",
+    "credentials",
+    "apikey",
+    "privatekey",
+    "accesskey",
+    "salt",
+    "otp",
+    "totp",
+    "pin",
+    "cvv",
+    "cvc",
+    "sessionid",
+];
+const PERSONAL_WORDS: [&str; 28] = [
+    "email",
+    "phone",
+    "telephone",
+    "mobile",
+    "address",
+    "street",
+    "birth",
+    "birthdate",
+    "birthday",
+    "dob",
+    "ssn",
+    "passport",
+    "iban",
+    "creditcard",
+    "cardnumber",
+    "taxid",
+    "nationalid",
+    "salary",
+    "gender",
+    "diagnosis",
+    "firstname",
+    "lastname",
+    "fullname",
+    "givenname",
+    "familyname",
+    "surname",
+    "username",
+    "ip",
+];
+/// A plain `name` is a person's only in a collection of people.
+const PEOPLE: [&str; 10] =
+    ["user", "customer", "client", "employee", "staff", "patient", "student", "member", "contact", "people"];
+
+const VALUE_FORMS: [(&str, Sensitivity); 6] = [
+    (r"^\$(2[abxy]|argon2(id|i|d)|scrypt|pbkdf2[\w-]*)\$", Sensitivity::Secret),
+    (r"^eyJ[\w-]+\.[\w-]+\.[\w-]*$", Sensitivity::Secret),
+    (r"-----BEGIN [A-Z ]*PRIVATE KEY", Sensitivity::Secret),
+    (r"^[a-z+]+://[^/:@\s]+:[^/@\s]+@", Sensitivity::Secret),
+    (r"^[^@\s]+@[^@\s]+\.[A-Za-z]{2,}$", Sensitivity::Personal),
+    (r"^([0-9]{3}-[0-9]{2}-[0-9]{4}|\+[0-9][0-9 ()-]{7,18})$", Sensitivity::Personal),
+];
+
+/// What the field at `path` of the collection `coll` looks like, if anything.
+pub(super) fn classify(coll: &str, path: &str, field: &Field, values: &[&Bson]) -> Option<Sensitivity> {
+    static FORMS: LazyLock<Option<RegexSet>> =
+        LazyLock::new(|| RegexSet::new(VALUE_FORMS.map(|(form, _)| form)).ok());
+    if field.only_type() == Some(FieldType::Boolean) {
+        return None;
+    }
+    let name = words(path.rsplit('.').next().unwrap_or(path));
+    let pairs = name.windows(2).map(<[String]>::concat);
+    let terms: Vec<String> = name.iter().cloned().chain(pairs).collect();
+    let named = |listed: &[&str]| terms.iter().any(|term| listed.contains(&term.as_str()));
+    let holds = |wanted| {
+        let texts = values.iter().filter_map(|value| value.as_str());
+        FORMS.iter().any(|forms| {
+            texts.clone().any(|text| forms.matches(text).iter().any(|form| VALUE_FORMS[form].1 == wanted))
+        })
+    };
+    let names_a_person =
+        path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&super::singular(word).as_str()));
+    if (named(&SECRET_WORDS) && field.only_type() != Some(FieldType::Date)) || holds(Sensitivity::Secret) {
+        Some(Sensitivity::Secret)
+    } else {
+        (named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal))
+            .then_some(Sensitivity::Personal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::{Bson, DateTime, doc};
+
+    use super::Sensitivity::{Personal, Secret};
+    use super::classify;
+    use crate::model::schema::Fields;
+
+    #[test]
+    fn tells_by_name_and_by_value() {
+        let cases: [(&str, &str, Bson, _); 11] = [
+            ("things", "passwordHash", "x".into(), Some(Secret)),
+            ("things", "stripe_API_key", "x".into(), Some(Secret)),
+            ("things", "blob", "$2b$12$abcdef".into(), Some(Secret)),
+            ("things", "dsn", "postgres://app:pw@db.example/x".into(), Some(Secret)),
+            ("things", "owner", "clerk@example.com".into(), Some(Personal)),
+            ("things", "dateOfBirth", DateTime::MIN.into(), Some(Personal)),
+            ("customers", "name", "x".into(), Some(Personal)),
+            ("things", "name", "x".into(), None),
+            ("things", "shipping", "x".into(), None),
+            ("things", "email_verified", true.into(), None),
+            ("things", "password_changed_at", DateTime::MIN.into(), None),
+        ];
+        for (coll, path, value, expected) in cases {
+            let fields = Fields::from_documents(&[doc! { path: &value }]);
+            assert_eq!(classify(coll, path, fields.get(path).unwrap(), &[&value]), expected, "{coll}.{path}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Runs a caller's or a stored pipeline.
+
+use bson::{Document, doc};
+use futures::TryStreamExt;
+use http::StatusCode;
+use mongodb::action::Action;
+
+use super::find::documents_of;
+use super::{Engine, Job, Rows};
+use crate::access::acl::Authorized;
+use crate::base::document::path;
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::request::operation::BoundPipeline;
+use crate::request::outcome::Data;
+
+impl Engine {
+    pub async fn aggregate(&self, job: &Job<'_>, pipeline: &Authorized<BoundPipeline>) -> Result<Data> {
+        let start = self.position(job, pipeline.cursor.as_deref(), 0)?;
+        let continues = (job.profile.agent().is_some() || pipeline.cursor.is_some()) && !pipeline.writes;
+        let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
+        let mut stages = pipeline.stages.clone();
+        if continues {
+            settle_order(&mut stages);
+            let limit = self.rows_to_read(&stages, start.skip);
+            stages.push(doc! { "$limit": i64::try_from(limit).unwrap_or(i64::MAX) });
+            stages.extend(
+                (start.skip > 0).then(|| doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) }),
+            );
+        }
+        if pipeline.writes {
+            job.progress.commit()?;
+        }
+        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
+        let run =
+            collection.aggregate(stages).allow_disk_use(pipeline.allow_disk_use).max_time(job.time_left()?);
+        let batch_size = continues.then(|| self.settings.limits.max_pagesize.saturating_add(1));
+        let run = run.optional(batch_size, |run, size| run.batch_size(size));
+        let mut batches = run.batch().await.map_err(unprocessable)?;
+
+        let (mut rows, mut more) = (Rows::new(job, &self.settings.limits), false);
+        while !more && let Some(batch) = batches.try_next().await.map_err(unprocessable)? {
+            for document in documents_of(&batch)? {
+                more = rows.count() == size || !rows.push(document)?;
+                if more {
+                    break;
+                }
+            }
+        }
+        if more && (rows.count() == 0 || !continues) {
+            return Err(rows.overflow("Narrow the pipeline's input, or keep fewer fields with `$project`, as `keys` does for a query."));
+        }
+        let next_cursor = more.then(|| self.cursor(job, &start.skipping(rows.count()))).transpose()?;
+        Ok(Data { next_cursor, ..rows.finish() })
+    }
+
+    /// Enough for the page after `skip` rows, and one more. MongoDB orders a `$sort`'s ties differently under
+    /// each limit, so where `_id` cannot break them, every page that an agent can reach gets the same limit.
+    fn rows_to_read(&self, stages: &[Document], skip: u64) -> u64 {
+        let limits = &self.settings.limits;
+        let step = if may_tie(stages) { limits.max_offset.saturating_add(1) } else { 1 };
+        (skip / step + 1).saturating_mul(step).saturating_add(limits.max_pagesize.into())
+    }
+}
+
+/// Whether the last `$sort` may be given rows with no `_id`, or with the same one.
+fn may_tie(stages: &[Document]) -> bool {
+    let keeps_ids = |stage: &Document| {
+        stage.iter().all(|(name, body)| match name.as_str() {
+            "$match" | "$sort" | "$skip" | "$limit" => true,
+            "$project" | "$set" | "$addFields" => {
+                body.as_document().is_some_and(|fields| !fields.keys().any(|key| path::root(key) == "_id"))
+            }
+            _ => false,
+        })
+    };
+    let mut from_last_sort = stages.iter().rev().skip_while(|stage| !stage.contains_key("$sort"));
+    from_last_sort.find(|stage| !keeps_ids(stage)).is_some_and(|stage| !stage.contains_key("$group"))
+}
+
+/// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.
+fn settle_order(stages: &mut Vec<Document>) {
+    let Some(last) = stages
+        .iter()
+        .rposition(|stage| ["$sort", "$group", "$sortByCount"].iter().any(|name| stage.contains_key(name)))
+    else {
+        return;
+    };
+    if let Ok(sort) = stages[last].get_document_mut("$sort") {
+        if !sort.is_empty() && !sort.contains_key("_id") {
+            sort.insert("_id", 1);
+        }
+    } else {
+        let sort = if stages[last].contains_key("$group") {
+            doc! { "_id": 1 }
+        } else {
+            doc! { "count": -1, "_id": 1 }
+        };
+        stages.insert(last + 1, doc! { "$sort": sort });
+    }
+}
+
+fn unprocessable(error: mongodb::error::Error) -> Error {
+    let error = Error::from(error);
+    if error.code() == ErrorCode::InvalidArgument {
+        error.with_status(StatusCode::UNPROCESSABLE_ENTITY)
+    } else {
+        error
+    }
+}

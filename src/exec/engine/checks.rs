@@ -1,0 +1,127 @@
+//! What a collection demands of the documents that are written to it.
+
+use bson::{Bson, Document};
+use http::StatusCode;
+
+use super::apps::{self, AppRules};
+use crate::access::acl::BoundWrite;
+use crate::base::document::Mask;
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::namespace::{Namespace, SCHEMAS};
+use crate::config::settings::Settings;
+use crate::model::escape::{Dots, escape, unescape};
+use crate::model::permission::Permission;
+use crate::model::problem::Problems;
+use crate::model::schema::{Schema, SchemaId, Violation, check_storable};
+use crate::model::snapshot::Snapshot;
+
+/// A collection whose documents Docent itself reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Special {
+    Users,
+    Permissions,
+    Schemas,
+    Apps,
+}
+
+impl Special {
+    pub fn of(ns: &Namespace, settings: &Settings) -> Option<Self> {
+        match ns {
+            _ if *ns == settings.auth.users => Some(Self::Users),
+            _ if *ns == settings.auth.acl => Some(Self::Permissions),
+            _ if *ns == settings.graphql.apps => Some(Self::Apps),
+            _ => (ns.coll == SCHEMAS).then_some(Self::Schemas),
+        }
+    }
+
+    /// Whether its documents are stored escaped, and so are unescaped when read.
+    pub fn is_escaped(self) -> bool {
+        matches!(self, Self::Schemas | Self::Apps)
+    }
+}
+
+/// The checks of one collection.
+pub(super) struct Checks<'a> {
+    schema: Option<&'a Schema>,
+    pub special: Option<Special>,
+    /// Set for the apps collection.
+    apps: Option<AppRules<'a>>,
+    settings: &'a Settings,
+}
+
+impl<'a> Checks<'a> {
+    /// Fails if the collection names a schema that cannot be used, so that nothing goes in unchecked.
+    pub fn of(bound: &BoundWrite, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
+        let ns = &bound.write.ns;
+        let schema =
+            snapshot.collection(ns).map_or(Ok(None), |collection| collection.schema()).map_err(|cause| {
+                Error::unavailable(format!(
+                    "This collection cannot be written until an operator mends its schema: {cause}"
+                ))
+                .with_status(StatusCode::INTERNAL_SERVER_ERROR)
+            })?;
+        let special = Special::of(ns, settings);
+        let apps = (special == Some(Special::Apps))
+            .then_some(AppRules { stored: &snapshot.apps, as_caller_only: bound.apps_run_as_caller });
+        Ok(Self { schema, special, apps, settings })
+    }
+
+    /// The checks of a delete, which are none.
+    pub fn for_deleting(ns: &Namespace, settings: &'a Settings) -> Self {
+        Self { schema: None, special: Special::of(ns, settings), apps: None, settings }
+    }
+
+    /// Whether the result of an update must be read back and checked.
+    pub fn reads_back(&self) -> bool {
+        self.schema.is_some() || self.special.is_some_and(|special| special != Special::Users)
+    }
+
+    /// `mask` says which fields of `document` its writer may be told about.
+    pub fn check(&self, document: &Document, mask: &Mask) -> Result<()> {
+        match self.special {
+            Some(Special::Permissions) => {
+                let mut problems = Problems::default();
+                Permission::compile(document, self.settings, &mut problems);
+                problems.refuse_new(&Problems::default())?;
+            }
+            Some(Special::Schemas) => {
+                check_storable(&unescape(document.clone())).map_err(|cause| {
+                    Error::invalid(format!("This is not a draft-04 JSON Schema: {cause}"))
+                })?;
+            }
+            Some(Special::Apps) => {
+                self.apps.iter().try_for_each(|rules| rules.check(document, self.settings))?
+            }
+            Some(Special::Users) | None => {}
+        }
+        let describe = |Violation { path, message }: Violation| match path.as_str() {
+            "" if !mask.hides_fields() => message,
+            path if !path.is_empty() && mask.shows(path) => format!("`{path}`: {message}"),
+            _ => "a rule that may involve hidden fields is broken".into(),
+        };
+        let violations: Vec<String> =
+            self.schema.into_iter().flat_map(|schema| schema.violations(document)).map(describe).collect();
+        if violations.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorCode::SchemaViolation,
+            format!("The document would break the collection's schema: {}", violations.join("; ")),
+        ))
+    }
+
+    /// `document`, which has its `_id`, as it is stored.
+    pub fn to_stored(&self, db: &str, document: Document) -> Result<Document> {
+        if self.special == Some(Special::Apps) {
+            return Ok(apps::to_stored(document));
+        }
+        if self.special != Some(Special::Schemas) {
+            return Ok(document);
+        }
+        let mut schema = unescape(document);
+        let id = SchemaId::new(db, schema.get("_id").unwrap_or(&Bson::Null))
+            .ok_or_else(|| Error::invalid("A schema's `_id` is text or an ObjectId"))?;
+        id.stamp(&mut schema);
+        Ok(escape(schema, Dots::Kept))
+    }
+}

@@ -1,0 +1,127 @@
+//! The two steps of an agent's filtered write. The token is sealed, so any node can check it.
+
+use bson::{Bson, DateTime, Document, RawDocumentBuf, doc};
+use mongodb::ClientSession;
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, Job};
+use crate::base::crypto::{Digest, digest, random_text};
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::namespace::Namespace;
+use crate::store::cluster::{DUPLICATE_KEY, code_of};
+use crate::store::records;
+
+const LIFETIME_MS: i64 = 5 * 60 * 1000;
+
+/// The rows that a filter matches now.
+pub(super) struct Matched {
+    pub ids: Vec<Bson>,
+    /// Differs if any row is added, removed or changed.
+    content: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Confirmation {
+    nonce: String,
+    rows: String,
+    expires_at: DateTime,
+}
+
+impl Confirmation {
+    fn new(matched: &Matched, now: DateTime) -> Self {
+        let expires_at = now.saturating_add_millis(LIFETIME_MS);
+        Self { nonce: random_text::<16>(), rows: hex::encode(matched.content), expires_at }
+    }
+
+    fn check_age(&self, now: DateTime) -> Result<()> {
+        if self.expires_at < now {
+            Err(invalid("This confirmation is more than five minutes old"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn invalid(reason: &str) -> Error {
+    Error::new(ErrorCode::ConfirmationInvalid, format!("{reason}, so nothing was written"))
+        .with_hint("Call again without `confirm`, check the preview, and confirm that.")
+}
+
+impl Engine {
+    /// Refuses a filter that matches more than `limits.max_affected` rows.
+    pub(super) async fn matching(
+        &self,
+        job: &Job<'_>,
+        session: &mut ClientSession,
+        ns: &Namespace,
+        filter: Document,
+    ) -> Result<Matched> {
+        let most = self.settings.limits.max_affected;
+        let collection = ns.on::<RawDocumentBuf>(&self.cluster.client);
+        let mut cursor = collection
+            .find(filter)
+            .sort(doc! { "_id": 1 })
+            .limit(i64::from(most) + 1)
+            .max_time(job.time_left()?)
+            .session(&mut *session)
+            .await?;
+        let mut matched = Matched { ids: Vec::new(), content: Digest::default() };
+        while cursor.advance(session).await? {
+            let row = cursor.current();
+            matched.content = digest(&[&matched.content, row.as_bytes()]);
+            matched.ids.push(row.get("_id")?.map(Bson::try_from).transpose()?.unwrap_or_default());
+        }
+        if matched.ids.len() > most as usize {
+            return Err(Error::limit(format!(
+                "The filter matches more than {most} documents (limits.max_affected), so nothing was written"
+            ))
+            .with_hint("Narrow the filter, and write in several steps."));
+        }
+        Ok(matched)
+    }
+
+    pub(super) fn issue_confirmation(&self, job: &Job<'_>, matched: &Matched) -> Result<String> {
+        self.sealer.seal(&job.binding("confirm"), &Confirmation::new(matched, DateTime::now()))
+    }
+
+    /// Uses up `token`, in the write's own transaction.
+    pub(super) async fn redeem_confirmation(
+        &self,
+        job: &Job<'_>,
+        session: &mut ClientSession,
+        token: &str,
+        matched: &Matched,
+    ) -> Result<()> {
+        let confirmation: Confirmation = self
+            .sealer
+            .open(&job.binding("confirm"), token)
+            .ok_or_else(|| invalid("This confirmation is not for this user and these arguments"))?;
+        confirmation.check_age(DateTime::now())?;
+        // Kept past the token's end, in case nodes' clocks differ.
+        let used = doc! { "_id": &confirmation.nonce, "expires_at": confirmation.expires_at.saturating_add_millis(LIFETIME_MS) };
+        match records::receipts().on::<Document>(&self.cluster.client).insert_one(used).session(session).await
+        {
+            Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => {
+                Err(invalid("This confirmation has been used"))
+            }
+            Err(error) => Err(error.into()),
+            Ok(_) if confirmation.rows != hex::encode(matched.content) => {
+                Err(invalid("The matching documents have changed since the preview"))
+            }
+            Ok(_) => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_confirmation_lasts_five_minutes() {
+        let at = |seconds: i64| DateTime::from_millis(seconds * 1000);
+        let confirmation = Confirmation::new(&Matched { ids: Vec::new(), content: Digest::default() }, at(0));
+        assert!(confirmation.check_age(at(300)).is_ok());
+        assert_eq!(confirmation.check_age(at(301)).unwrap_err().code(), ErrorCode::ConfirmationInvalid);
+    }
+}

@@ -1,0 +1,238 @@
+//! Finds and counts.
+
+use std::borrow::Cow;
+
+use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use futures::TryStreamExt;
+use mongodb::action::Action;
+use mongodb::options::Hint;
+use mongodb::raw_batch_cursor::RawBatch;
+
+use super::checks::Special;
+use super::keyset::Keyset;
+use super::{Engine, Job, Rows};
+use crate::access::acl::{Authorized, BoundFind};
+use crate::base::document::{ETAG, Mask, Projection, Visibility, all_of, by_id, path};
+use crate::base::error::{Error, Result};
+use crate::base::namespace::Namespace;
+use crate::model::escape::unescape;
+use crate::request::operation::{Concerns, Count, Counting, Listing, Selection};
+use crate::request::outcome::Data;
+
+const USE_KEYS: &str = "Ask for fewer fields with `keys`.";
+
+impl Engine {
+    pub async fn find(&self, job: &Job<'_>, bound: &Authorized<BoundFind>) -> Result<Data> {
+        match &bound.find.selection {
+            Selection::One(id) => self.find_one(job, bound, id).await,
+            Selection::Many(listing) => self.find_many(job, bound, listing).await,
+        }
+    }
+
+    pub async fn count(&self, job: &Job<'_>, count: &Authorized<Count>) -> Result<Data> {
+        let Count { ns, filter, counting, hint, concerns } = &**count;
+        let (size, counting) = self.total(job, ns, concerns, filter.clone(), hint.clone(), *counting).await?;
+        Ok(Data { counting: Some(counting), ..Data::size(size) })
+    }
+
+    async fn total(
+        &self,
+        job: &Job<'_>,
+        ns: &Namespace,
+        concerns: &Concerns,
+        filter: Document,
+        hint: Option<Hint>,
+        counting: Counting,
+    ) -> Result<(u64, Counting)> {
+        let collection = self.collection::<Document>(ns, concerns);
+        if counting == Counting::Estimated && filter.is_empty() {
+            return Ok((collection.estimated_document_count().max_time(job.time_left()?).await?, counting));
+        }
+        let count = collection
+            .count_documents(filter)
+            .max_time(job.time_left()?)
+            .optional(hint, |count, hint| count.hint(hint));
+        Ok((count.await?, Counting::Exact))
+    }
+
+    async fn find_one(&self, job: &Job<'_>, bound: &BoundFind, id: &Bson) -> Result<Data> {
+        let (find, shape) = (&bound.find, Shape::new(self, bound, [ETAG].into_iter()));
+        let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
+        let found = collection
+            .find_one(all_of([by_id(id), find.filter.clone()]))
+            .max_time(job.time_left()?)
+            .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
+            .await?;
+        let document = found.ok_or_else(|| Error::not_found("No document has this id"))?;
+        let (mut rows, mut hints) = (Rows::new(job, &self.settings.limits), Vec::new());
+        let related = self.related(job, &[&document], &bound.expansions, &mut hints).await?;
+        if !rows.push(&shape.present(&document, related.into_iter().next())?)? {
+            return Err(rows.overflow(USE_KEYS));
+        }
+        let etag = document.get_object_id(ETAG).ok().map(|etag| etag.to_hex());
+        Ok(Data { etag, hints, ..rows.finish_one() })
+    }
+
+    async fn find_many(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
+        let find = &bound.find;
+        let total = match listing.counting {
+            Some(counting) => Some(
+                self.total(
+                    job,
+                    &find.ns,
+                    &find.concerns,
+                    find.filter.clone(),
+                    listing.hint.clone(),
+                    counting,
+                )
+                .await?,
+            ),
+            None => None,
+        };
+        let page = if listing.page.size == 0 {
+            Data::default()
+        } else {
+            self.read_page(job, bound, listing).await?
+        };
+        Ok(Data {
+            total: total.map(|(total, _)| total),
+            counting: total.map(|(_, counting)| counting),
+            ..page
+        })
+    }
+
+    async fn read_page(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
+        let find = &bound.find;
+        let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
+        let (skip, size) = (start.skip, listing.page.size as usize);
+        let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter));
+        let continues = job.profile.agent().is_some() || listing.cursor.is_some();
+        let mut keyset = continues.then(|| Keyset::new(&mut sort, start));
+        let shape = Shape::new(self, bound, keyset.iter().flat_map(Keyset::fields));
+        keyset.iter_mut().filter(|_| shape.is_computed).for_each(Keyset::count_rows_instead);
+
+        // One row more than the page tells whether another follows.
+        let limit = listing.page.size.saturating_add(continues.into());
+        let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
+        let mut batches = collection
+            .find(all_of([find.filter.clone()].into_iter().chain(keyset.as_ref().map(Keyset::filter))))
+            .limit(limit.into())
+            .batch_size(limit.saturating_add(1))
+            .max_time(job.time_left()?)
+            .optional((!sort.is_empty()).then_some(sort), |read, sort| read.sort(sort))
+            .optional((skip > 0).then_some(skip), |read, skip| read.skip(skip))
+            .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
+            .optional(listing.hint.clone(), |read, hint| read.hint(hint))
+            .batch()
+            .await?;
+
+        let (mut rows, mut hints, mut more) = (Rows::new(job, &self.settings.limits), Vec::new(), false);
+        while !more && let Some(batch) = batches.try_next().await? {
+            let mut documents = documents_of(&batch)?;
+            more = documents.len() > size - rows.count();
+            documents.truncate(size - rows.count());
+            rows.expect(batch.as_raw_document().as_bytes().len());
+            let mut related = self.related(job, &documents, &bound.expansions, &mut hints).await?.into_iter();
+            for document in documents {
+                if !rows.push(&shape.present(document, related.next())?)? {
+                    if rows.count() == 0 || !continues {
+                        return Err(rows.overflow(USE_KEYS));
+                    }
+                    more = true;
+                    break;
+                }
+                keyset.iter_mut().for_each(|keyset| keyset.observe(document));
+            }
+        }
+        let next_cursor =
+            keyset.filter(|_| more).map(|keyset| self.cursor(job, &keyset.next(rows.count()))).transpose()?;
+        Ok(Data { next_cursor, hints, ..rows.finish() })
+    }
+}
+
+/// Newest first. A lookup by id needs no order, and without one MongoDB skips its query planner.
+fn usual_order(filter: &Document) -> Document {
+    match filter.get("_id") {
+        Some(Bson::ObjectId(_) | Bson::String(_) | Bson::Int32(_) | Bson::Int64(_)) => Document::new(),
+        _ => doc! { "_id": -1 },
+    }
+}
+
+pub(super) fn documents_of(batch: &RawBatch) -> Result<Vec<&RawDocument>> {
+    let document = |item: bson::error::Result<_>| {
+        bson::RawBsonRef::as_document(item?)
+            .ok_or_else(|| Error::internal("a batch holds a value that is no document"))
+    };
+    batch.doc_slices()?.into_iter().map(document).collect()
+}
+
+/// Turns a stored document into the one that the caller gets.
+struct Shape<'a> {
+    /// The projection for MongoDB: `keys`, widened by the fields that the engine itself needs.
+    fetched: Option<Document>,
+    /// Takes those fields out again.
+    narrowing: Option<Projection>,
+    /// `keys` has expressions, so fields may not come back as they are stored.
+    is_computed: bool,
+    is_escaped: bool,
+    mask: &'a Mask,
+}
+
+impl<'a> Shape<'a> {
+    fn new<'n>(engine: &Engine, bound: &'a BoundFind, needed: impl Iterator<Item = &'n str>) -> Self
+    where
+        'a: 'n,
+    {
+        let BoundFind { find, mask, expansions } = bound;
+        let is_escaped = Special::of(&find.ns, &engine.settings).is_some_and(Special::is_escaped);
+        let fetched = Some(find.keys.clone()).filter(|keys| !keys.is_empty());
+        let mut shape = Self { is_computed: fetched.is_some(), fetched, narrowing: None, is_escaped, mask };
+        let Some(wanted) = plain_projection(&find.keys) else { return shape };
+        shape.is_computed = false;
+        let needed = needed.chain(expansions.iter().map(|expansion| expansion.relation.local_field()));
+        let missing: Vec<&str> =
+            needed.filter(|field| wanted.visibility(field) != Visibility::Whole).map(path::root).collect();
+        if !missing.is_empty() {
+            let mut paths = wanted.paths().to_vec();
+            if wanted.keeps() {
+                paths.extend(missing.into_iter().map(str::to_owned))
+            } else {
+                paths.retain(|dropped| !missing.contains(&path::root(dropped)))
+            }
+            shape.fetched =
+                Some(Projection::new(wanted.keeps(), paths).to_flags("")).filter(|flags| !flags.is_empty());
+            shape.narrowing = Some(wanted);
+        }
+        shape
+    }
+
+    fn present<'d>(
+        &self,
+        stored: &'d RawDocument,
+        related: Option<Document>,
+    ) -> Result<Cow<'d, RawDocument>> {
+        let mut document = self.mask.apply(stored)?.map_or(Cow::Borrowed(stored), Cow::Owned);
+        if let Some(narrowing) = &self.narrowing {
+            document = Cow::Owned(narrowing.apply(&document)?);
+        }
+        if !self.is_escaped && related.is_none() {
+            return Ok(document);
+        }
+        let mut fields = Document::try_from(&*document)?;
+        fields.extend(related.unwrap_or_default());
+        Ok(Cow::Owned(RawDocumentBuf::try_from(&if self.is_escaped { unescape(fields) } else { fields })?))
+    }
+}
+
+/// What `keys` leaves of a document, if it only keeps or drops fields. MongoDB keeps `_id` unless told not to.
+fn plain_projection(keys: &Document) -> Option<Projection> {
+    let mut others = keys.clone();
+    let keeps_id = others.remove("_id").map(|flag| Projection::flag(&flag)).unwrap_or(Some(true))?;
+    let named = if others.is_empty() {
+        keys.contains_key("_id").then(|| Projection::new(keeps_id, Vec::new()))?
+    } else {
+        Projection::parse(&others)?
+    };
+    let id = (named.keeps() == keeps_id).then(|| "_id".to_owned());
+    Some(Projection::new(named.keeps(), named.paths().iter().cloned().chain(id).collect()))
+}

@@ -1,0 +1,68 @@
+//! Lists, creates and drops indexes.
+
+use bson::{Document, doc};
+use futures::TryStreamExt;
+use http::StatusCode;
+
+use super::{Engine, Job};
+use crate::base::error::{ErrorCode, Result};
+use crate::base::namespace::Namespace;
+use crate::request::outcome::{Data, Defined};
+use crate::store::definitions::Change;
+
+impl Engine {
+    pub(super) async fn index_specifications(&self, ns: &Namespace) -> Result<Vec<Document>> {
+        let cursor =
+            self.cluster.client.database(&ns.db).run_cursor_command(doc! { "listIndexes": &ns.coll }).await?;
+        Ok(cursor.try_collect().await?)
+    }
+
+    pub(super) async fn list_indexes(&self, job: &Job<'_>, ns: &Namespace) -> Result<Data> {
+        let rename = |index: Document| {
+            index
+                .into_iter()
+                .map(|(key, value)| (if key == "name" { "_id".into() } else { key }, value))
+                .collect::<Document>()
+        };
+        Ok(Data::of(
+            self.index_specifications(ns).await?.into_iter().map(rename).collect::<Vec<_>>(),
+            job.json,
+        ))
+    }
+
+    pub(super) async fn create_index(
+        &self,
+        job: &Job<'_>,
+        ns: &Namespace,
+        name: &str,
+        keys: &Document,
+        options: &Document,
+    ) -> Result<Defined> {
+        let mut index = options.clone();
+        index.extend(doc! { "key": keys, "name": name });
+        let created =
+            self.change_indexes(job, ns, doc! { "createIndexes": &ns.coll, "indexes": [index] }).await;
+        created.map(|()| Defined::Created(None)).map_err(|error| match error.code() {
+            ErrorCode::Conflict | ErrorCode::InvalidArgument => {
+                error.within("The index was not created").with_status(StatusCode::BAD_REQUEST)
+            }
+            _ => error,
+        })
+    }
+
+    pub(super) async fn drop_index(&self, job: &Job<'_>, ns: &Namespace, name: &str) -> Result<Defined> {
+        // In a list, `*` is a name and not every index.
+        self.change_indexes(job, ns, doc! { "dropIndexes": &ns.coll, "index": [name] })
+            .await
+            .map(|()| Defined::Dropped)
+    }
+
+    async fn change_indexes(&self, job: &Job<'_>, ns: &Namespace, mut command: Document) -> Result<()> {
+        command.insert("maxTimeMS", job.time_left()?.as_millis() as i64);
+        job.progress.commit()?;
+        self.cluster.client.database(&ns.db).run_command(command).await?;
+        job.progress.settle(true);
+        self.publish([Change::Indexes(ns.clone())]).await;
+        Ok(())
+    }
+}

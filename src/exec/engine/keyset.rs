@@ -1,0 +1,203 @@
+//! Cursors that continue after the last row's sort keys, so that concurrent writes cause no gap or repeat.
+//!
+//! An array has no single place in a filter's order. From the first row that has one in a sort key, the cursor
+//! keeps its last keys and counts rows from there.
+
+use bson::{Bson, Document, RawBson, RawBsonRef, RawDocument, doc};
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, Job};
+use crate::base::document::{all_of, as_number, single};
+use crate::base::error::{Error, Result};
+
+const MAX_KEY_BYTES: usize = 512;
+/// MongoDB's types in sort order. `$gt` and `$lt` compare only within one of these groups.
+const TYPE_ORDER: [&[&str]; 13] = [
+    &["minKey"],
+    &["undefined"],
+    &["null"],
+    &["number"],
+    &["string", "symbol"],
+    &["object"],
+    &["binData"],
+    &["objectId"],
+    &["bool"],
+    &["date"],
+    &["timestamp"],
+    &["regex", "dbPointer", "javascript", "javascriptWithScope"],
+    &["maxKey"],
+];
+const NULL: usize = 2;
+const NUMBER: usize = 3;
+
+/// Where a page starts: `skip` rows after the row with the keys `after`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Position {
+    after: Vec<Bson>,
+    pub skip: u64,
+}
+
+impl Engine {
+    /// Where the page that `cursor` names starts. With none, at `skip`.
+    pub(super) fn position(&self, job: &Job<'_>, cursor: Option<&str>, skip: u64) -> Result<Position> {
+        let position = match cursor.filter(|cursor| !cursor.is_empty()) {
+            Some(cursor) => {
+                self.sealer.open(&job.binding("cursor"), cursor).ok_or_else(Job::foreign_cursor)?
+            }
+            None => Position { after: Vec::new(), skip },
+        };
+        let max_offset = self.settings.limits.max_offset;
+        if job.profile.agent().is_some() && position.skip > max_offset {
+            return Err(Error::limit(format!(
+                "This would skip more than {max_offset} documents (limits.max_offset)"
+            ))
+            .with_hint(
+                "Narrow the filter, or follow next_cursor from the first page with a sort on plain fields.",
+            ));
+        }
+        Ok(position)
+    }
+
+    pub(super) fn cursor(&self, job: &Job<'_>, position: &Position) -> Result<String> {
+        self.sealer.seal(&job.binding("cursor"), position)
+    }
+}
+
+impl Position {
+    #[must_use]
+    pub fn skipping(self, rows: usize) -> Self {
+        Self { skip: self.skip + rows as u64, ..self }
+    }
+}
+
+/// Follows a page's rows, to tell where the next page starts.
+pub(super) struct Keyset {
+    /// Each field, and whether it ascends. Empty where the order has no keys to continue from.
+    fields: Vec<(String, bool)>,
+    start: Position,
+    /// `None` once a row's keys cannot be continued from.
+    last: Option<Vec<RawBson>>,
+}
+
+impl Keyset {
+    /// Adds `_id` to `sort`, so that no two rows tie.
+    pub fn new(sort: &mut Document, start: Position) -> Self {
+        let direction = |(field, order): (&String, &Bson)| {
+            Some((field.clone(), as_number(order).filter(|_| field != "$natural")? > 0.0))
+        };
+        let mut fields: Vec<(String, bool)> =
+            sort.iter().map(direction).collect::<Option<_>>().unwrap_or_default();
+        if let Some(&(_, ascends)) = fields.last().filter(|_| !sort.contains_key("_id")) {
+            sort.insert("_id", if ascends { 1 } else { -1 });
+            fields.push(("_id".into(), ascends));
+        }
+        // A row that was skipped may have had an array in a key, unless the key is `_id`.
+        let follows_keys =
+            fields.first().is_some_and(|(first, _)| start.skip == 0 || (first == "_id" && fields.len() == 1));
+        Self { last: follows_keys.then(Vec::new), fields, start }
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|(field, _)| field.as_str())
+    }
+
+    /// Gives up on keys, because rows will not have them as they are stored.
+    pub fn count_rows_instead(&mut self) {
+        self.last = None;
+    }
+
+    /// Matches the rows after the start's keys.
+    pub fn filter(&self) -> Document {
+        let keys = || self.fields.iter().zip(&self.start.after);
+        let mut branches = Vec::new();
+        for (index, ((field, ascends), value)) in keys().enumerate() {
+            let ties = keys().take(index).map(|((field, _), value)| single(field, doc! { "$eq": value }));
+            branches.push(all_of(ties.chain([beyond(field, *ascends, value)])));
+        }
+        // No row with an array on the way to a key came before these keys, so every such row comes after them.
+        for ((field, _), _) in keys().filter(|((field, _), _)| field != "_id") {
+            let parents = field.match_indices('.').map(|(dot, _)| &field[..dot]);
+            branches
+                .extend(parents.chain([field.as_str()]).map(|path| single(path, doc! { "$type": "array" })));
+        }
+        if branches.len() > 1 {
+            doc! { "$or": branches }
+        } else {
+            branches.pop().unwrap_or_default()
+        }
+    }
+
+    pub fn observe(&mut self, row: &RawDocument) {
+        self.last = self.last.take().and_then(|mut keys| {
+            keys.clear();
+            for (field, _) in &self.fields {
+                keys.push(key_of(row, field)?);
+            }
+            Some(keys)
+        });
+    }
+
+    /// Where the page after `rows` observed ones starts.
+    pub fn next(self, rows: usize) -> Position {
+        let keys = self.last.and_then(|keys| {
+            keys.into_iter().map(|key| Bson::try_from(key).ok()).collect::<Option<Vec<_>>>()
+        });
+        let is_short =
+            |keys: &Vec<Bson>| doc! { "": keys }.to_vec().is_ok_and(|bytes| bytes.len() <= MAX_KEY_BYTES);
+        match keys.filter(|keys| keys.iter().all(|key| rank(key).is_some()) && is_short(keys)) {
+            Some(after) => Position { after, skip: 0 },
+            None => self.start.skipping(rows),
+        }
+    }
+}
+
+/// A missing field sorts as null. `None` if the path meets an array, or a row of a view has no `_id`.
+fn key_of(row: &RawDocument, field: &str) -> Option<RawBson> {
+    let mut value = RawBsonRef::Document(row);
+    for segment in field.split('.') {
+        value = match value {
+            RawBsonRef::Document(document) => {
+                document.get(segment).ok()?.or((field != "_id").then_some(RawBsonRef::Null))?
+            }
+            RawBsonRef::Array(_) => return None,
+            _ => RawBsonRef::Null,
+        };
+    }
+    value.as_array().is_none().then(|| value.into())
+}
+
+/// The value's place in [`TYPE_ORDER`], if a filter can compare with it.
+fn rank(value: &Bson) -> Option<usize> {
+    Some(match value {
+        Bson::Null => NULL,
+        Bson::Double(number) if number.is_nan() => return None,
+        Bson::Decimal128(number) if number.to_string() == "NaN" => return None,
+        Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) | Bson::Decimal128(_) => NUMBER,
+        Bson::String(_) => 4,
+        Bson::Document(_) => 5,
+        Bson::Binary(_) => 6,
+        Bson::ObjectId(_) => 7,
+        Bson::Boolean(_) => 8,
+        Bson::DateTime(_) => 9,
+        Bson::Timestamp(_) => 10,
+        _ => return None,
+    })
+}
+
+/// Matches the rows whose `field` comes after `value`.
+fn beyond(field: &str, ascends: bool, value: &Bson) -> Document {
+    let rank = rank(value).unwrap_or(NULL);
+    let types = if ascends { TYPE_ORDER[rank + 1..].concat() } else { TYPE_ORDER[..rank].concat() };
+    let mut tests = Vec::new();
+    if rank != NULL {
+        tests.push(single(if ascends { "$gt" } else { "$lt" }, value.clone()));
+    }
+    if !ascends && rank == NUMBER {
+        tests.push(doc! { "$eq": f64::NAN });
+    }
+    if !ascends && rank > NULL && field != "_id" {
+        tests.extend([doc! { "$eq": null }, doc! { "$exists": false }]);
+    }
+    tests.push(doc! { "$type": types });
+    doc! { "$or": tests.into_iter().map(|test| single(field, test)).collect::<Vec<_>>() }
+}

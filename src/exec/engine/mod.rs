@@ -1,0 +1,77 @@
+//! Runs authorised operations on MongoDB. It knows nothing of HTTP or MCP.
+
+mod aggregate;
+mod apps;
+mod checks;
+mod confirm;
+mod expand;
+mod find;
+mod guarded;
+mod indexes;
+mod job;
+mod keyset;
+mod lookup;
+mod manage;
+mod mutate;
+mod rows;
+mod sample;
+mod transaction;
+mod write;
+
+use std::sync::Arc;
+
+use mongodb::options::CollectionOptions;
+
+use crate::access::auth::Passwords;
+use crate::base::crypto::Sealer;
+use crate::base::namespace::Namespace;
+use crate::config::settings::Settings;
+use crate::request::operation::Concerns;
+use crate::store::cluster::Cluster;
+use crate::store::definitions::{Change, Store};
+
+pub(crate) use guarded::{Atomicity, Session, Work};
+pub(crate) use job::{Job, Progress};
+pub(crate) use manage::Managed;
+pub(crate) use rows::Rows;
+pub(crate) use sample::Sample;
+
+/// The only code that reads or writes callers' data, change streams aside.
+pub(crate) struct Engine {
+    cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
+    store: Arc<Store>,
+    sealer: Arc<Sealer>,
+    passwords: Arc<Passwords>,
+    samples: sample::Samples,
+}
+
+impl Engine {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        settings: Arc<Settings>,
+        store: Arc<Store>,
+        sealer: Arc<Sealer>,
+        passwords: Arc<Passwords>,
+    ) -> Self {
+        Self { cluster, settings, store, sealer, passwords, samples: sample::Samples::new() }
+    }
+
+    fn collection<T: Send + Sync>(&self, ns: &Namespace, concerns: &Concerns) -> mongodb::Collection<T> {
+        let options = CollectionOptions::builder()
+            .read_concern(concerns.read.clone())
+            .write_concern(concerns.write.clone())
+            .selection_criteria(concerns.preference.clone());
+        self.cluster.client.database(&ns.db).collection_with_options(&ns.coll, options.build())
+    }
+
+    /// Publishes the snapshot that follows a write. The write has committed, so a failure here is only logged.
+    async fn publish(&self, changes: impl IntoIterator<Item = Change>) {
+        let changes: Vec<Change> = changes.into_iter().collect();
+        if !changes.is_empty()
+            && let Err(error) = self.store.refresh(changes).await
+        {
+            tracing::warn!(%error, "a change is stored, and takes effect when the watcher has read it");
+        }
+    }
+}

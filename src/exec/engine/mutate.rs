@@ -1,0 +1,324 @@
+//! The MongoDB commands behind each kind of write.
+
+use bson::{Bson, Document, doc};
+use http::StatusCode;
+use mongodb::error::ErrorKind;
+use mongodb::options::UpdateModifications;
+use mongodb::{ClientSession, Collection};
+
+use super::write::Plan;
+use crate::base::document::{ETAG, all_of, as_number, by_id, etag_of};
+use crate::base::error::{Error, ErrorCode, Result};
+use crate::request::operation::{Concerns, Modification, Mutation, Precondition, WriteMode};
+use crate::request::outcome::Written;
+use crate::store::cluster::{DUPLICATE_KEY, code_of, refusal, unconfirmed_write};
+
+const BAD_VALUE: i32 = 2;
+
+/// The index, code and text of a statement that failed.
+type Failure = (usize, i32, String);
+
+fn absent() -> Error {
+    Error::not_found("No document has this id").without_body()
+}
+
+impl Precondition {
+    /// Checks it against the stored ETag. Where none is stored, none is demanded.
+    pub(super) fn check(&self, stored: Option<String>) -> Result<()> {
+        let mut error = match (&self.if_match, &stored) {
+            (Some(given), Some(stored)) if given != stored && given != "*" => stale(),
+            (None, Some(_)) if self.demanded => {
+                Error::conflict("This write needs the current ETag in an If-Match header")
+            }
+            _ => return Ok(()),
+        };
+        error.etag = stored;
+        Err(error)
+    }
+}
+
+fn stale() -> Error {
+    Error::conflict("It has changed since that ETag was read")
+        .with_status(StatusCode::PRECONDITION_FAILED)
+        .without_body()
+}
+
+impl Plan<'_> {
+    /// A transaction has its own write concern, and the driver ignores the collection's there.
+    fn collection(&self) -> Collection<Document> {
+        self.engine.collection(
+            &self.write.ns,
+            &Concerns { write: self.write.concern.clone(), ..Concerns::default() },
+        )
+    }
+
+    fn one(&self, id: &Bson, existed: bool) -> Written {
+        let (inserted, matched) = (u64::from(!existed), u64::from(existed));
+        Written {
+            inserted,
+            matched,
+            modified: matched,
+            ids: vec![id.clone()],
+            etag: Some(self.etag),
+            ..Written::default()
+        }
+    }
+
+    fn filter_for(&self, id: &Bson) -> Document {
+        all_of([by_id(id), self.write.filter.clone()])
+    }
+
+    /// The filter for one document, and whether it is pinned to the version that met the precondition.
+    async fn target(&self, session: &mut ClientSession, id: &Bson) -> Result<(Document, bool)> {
+        let (filter, precondition) = (self.filter_for(id), &self.write.precondition);
+        if precondition.if_match.is_none() && !precondition.demanded {
+            return Ok((filter, false));
+        }
+        let collection = self.collection();
+        let read =
+            collection.find_one(filter.clone()).projection(doc! { ETAG: 1 }).max_time(self.job.time_left()?);
+        let Some(stored) = read.session(session).await? else { return Ok((filter, false)) };
+        precondition.check(etag_of(&stored))?;
+        Ok((all_of([filter, doc! { ETAG: { "$eq": stored.get(ETAG) } }]), true))
+    }
+
+    /// What it means that a write to one document found `before` there.
+    fn found(&self, id: &Bson, before: Option<Document>, mode: WriteMode, pinned: bool) -> Result<Written> {
+        match before {
+            None if pinned => Err(stale()),
+            None if mode == WriteMode::Update => Err(absent()),
+            before => Ok(self.one(id, before.is_some())),
+        }
+    }
+
+    pub async fn store_one(
+        &self,
+        session: &mut ClientSession,
+        document: &Document,
+        mode: WriteMode,
+    ) -> Result<Written> {
+        let (collection, id) = (self.collection(), document.get("_id").unwrap_or(&Bson::Null));
+        if mode == WriteMode::Insert {
+            collection.insert_one(document).session(session).await?;
+            return Ok(self.one(id, false));
+        }
+        let (filter, pinned) = self.target(session, id).await?;
+        let replace =
+            collection.find_one_and_replace(filter, document).upsert(mode == WriteMode::Upsert && !pinned);
+        let before =
+            replace.projection(doc! { "_id": 1 }).max_time(self.job.time_left()?).session(session).await?;
+        self.found(id, before, mode, pinned)
+    }
+
+    pub async fn update_one(
+        &self,
+        session: &mut ClientSession,
+        id: &Bson,
+        modification: &Modification,
+        mode: WriteMode,
+    ) -> Result<Written> {
+        let (filter, pinned) = match mode {
+            // No stored document matches this, so the upsert inserts, or fails on the duplicate id.
+            WriteMode::Insert => (all_of([by_id(id), doc! { ETAG: { "$in": [] } }]), false),
+            _ => self.target(session, id).await?,
+        };
+        let upserts = mode != WriteMode::Update && !pinned;
+        let collection = self.collection();
+        let modifications = modifications(modification.clone(), upserts.then_some(id));
+        let update = collection.find_one_and_update(filter, modifications).upsert(upserts);
+        let before = update
+            .projection(doc! { "_id": 1 })
+            .max_time(self.job.time_left()?)
+            .session(&mut *session)
+            .await?;
+        let written = self.found(id, before, mode, pinned)?;
+        self.check_stored(session, by_id(id)).await?;
+        Ok(written)
+    }
+
+    pub async fn delete_one(&self, session: &mut ClientSession, id: &Bson) -> Result<Written> {
+        let (filter, pinned) = self.target(session, id).await?;
+        let collection = self.collection();
+        let before = collection
+            .find_one_and_delete(filter)
+            .projection(doc! { "_id": 1 })
+            .max_time(self.job.time_left()?)
+            .session(session)
+            .await?;
+        let ids = self.found(id, before, WriteMode::Update, pinned)?.ids;
+        Ok(Written { deleted: 1, ids, ..Written::default() })
+    }
+
+    /// Checks updated documents where they are, inside the update's transaction.
+    pub async fn check_stored(&self, session: &mut ClientSession, filter: Document) -> Result<()> {
+        if !self.checks.reads_back() || self.write.mutation.deletes() {
+            return Ok(());
+        }
+        let collection = self.collection();
+        let mut cursor =
+            collection.find(filter).max_time(self.job.time_left()?).session(&mut *session).await?;
+        while let Some(document) = cursor.next(session).await {
+            self.checks.check(&document?, &self.mask)?;
+        }
+        Ok(())
+    }
+
+    /// Over HTTP each element stands or falls by itself. For an agent, one failure fails them all.
+    pub async fn insert_many(&self, session: &mut ClientSession, documents: &[Document]) -> Result<Written> {
+        let (collection, together) = (self.collection(), self.job.profile.agent().is_some());
+        let mut failures = Vec::new();
+        if let Err(error) = collection.insert_many(documents).ordered(together).session(session).await {
+            let ErrorKind::InsertMany(partial) = &*error.kind else { return Err(error.into()) };
+            if let Some(unconfirmed) = &partial.write_concern_error {
+                return Err(unconfirmed_write(&unconfirmed.message));
+            }
+            failures.extend(
+                partial
+                    .write_errors
+                    .iter()
+                    .flatten()
+                    .map(|failed| (failed.index, failed.code, failed.message.clone())),
+            );
+            if let Some((index, ..)) = failures.first().filter(|_| together) {
+                return Err(
+                    Error::from(error.clone()).within(format_args!("Nothing was stored. Element {index}"))
+                );
+            }
+        }
+        let stored = self.batch(documents, failures);
+        Ok(Written { inserted: stored.ids.len() as u64, ..stored })
+    }
+
+    pub async fn replace_many(
+        &self,
+        session: &mut ClientSession,
+        documents: &[Document],
+        mode: WriteMode,
+    ) -> Result<Written> {
+        let statement = |document: &Document| {
+            doc! { "q": self.filter_for(document.get("_id").unwrap_or(&Bson::Null)), "u": document, "upsert": mode == WriteMode::Upsert }
+        };
+        let statements: Vec<Document> = documents.iter().map(statement).collect();
+        let reply = self
+            .command(session, doc! { "update": &self.write.ns.coll, "updates": statements, "ordered": false })
+            .await?;
+        let upserted = reply.get_array("upserted").into_iter().flatten().filter_map(Bson::as_document);
+        let ids: Vec<Bson> = upserted.filter_map(|upsert| upsert.get("_id").cloned()).collect();
+        let inserted = ids.len() as u64;
+        let (matched, modified) = (count(&reply, "n").saturating_sub(inserted), count(&reply, "nModified"));
+        Ok(Written { inserted, matched, modified, ids, ..self.batch(&[], write_errors(&reply)) })
+    }
+
+    fn batch(&self, documents: &[Document], failures: Vec<Failure>) -> Written {
+        let failed: std::collections::HashSet<usize> = failures.iter().map(|(index, ..)| *index).collect();
+        let stored = documents.iter().enumerate().filter(|(index, _)| !failed.contains(index));
+        Written {
+            ids: stored.filter_map(|(_, document)| document.get("_id").cloned()).collect(),
+            etag: Some(self.etag),
+            failures: failures.into_iter().map(report).collect(),
+            ..Written::default()
+        }
+    }
+
+    pub async fn change_many(&self, session: &mut ClientSession, filter: Document) -> Result<Written> {
+        let coll = &self.write.ns.coll;
+        let command = match &self.write.mutation {
+            Mutation::UpdateMany(update) => {
+                doc! { "update": coll, "updates": [{ "q": filter, "u": update.to_operators(), "multi": true }] }
+            }
+            _ => doc! { "delete": coll, "deletes": [{ "q": filter, "limit": 0 }] },
+        };
+        let reply = self.command(session, command.clone()).await?;
+        if let Some(failure) = write_errors(&reply).pop() {
+            return self.interrupted(command, failure).await;
+        }
+        let matched = count(&reply, "n");
+        if self.write.mutation.deletes() {
+            return Ok(Written { deleted: matched, ..Written::default() });
+        }
+        let modified = if self.blind { matched } else { count(&reply, "nModified") };
+        Ok(Written { matched, modified, ..Written::default() })
+    }
+
+    /// Outside a transaction, what a bulk `command` changed before it failed stays changed. A plain error would
+    /// deny that, so it is kept for a command that MongoDB cannot even plan.
+    async fn interrupted(&self, command: Document, failure: Failure) -> Result<Written> {
+        let error = refusal(failure.1, &failure.2);
+        if self.job.progress.is_in_transaction() {
+            return Err(error);
+        }
+        if matches!(error.code(), ErrorCode::Timeout | ErrorCode::Unavailable) {
+            return Err(unconfirmed_write(error));
+        }
+        let database = self.engine.cluster.client.database(&self.write.ns.db);
+        match database.run_command(doc! { "explain": command, "verbosity": "queryPlanner" }).await {
+            Err(unplanned) if code_of(&unplanned).is_some() => Err(error),
+            _ => Ok(Written { failures: vec![report(failure)], ..Written::default() }),
+        }
+    }
+
+    /// The driver's own `update_many` and `delete_many` cannot be given a time limit.
+    async fn command(&self, session: &mut ClientSession, mut command: Document) -> Result<Document> {
+        command.insert("maxTimeMS", self.job.time_left()?.as_millis() as i64);
+        let database = self.engine.cluster.client.database(&self.write.ns.db);
+        if let Some(concern) = self
+            .write
+            .concern
+            .as_ref()
+            .or(database.write_concern())
+            .filter(|_| !self.job.progress.is_in_transaction())
+        {
+            command.insert("writeConcern", bson::serialize_to_bson(concern)?);
+        }
+        let reply = database.run_command(command).session(session).await?;
+        reply.get("writeConcernError").map(unconfirmed_write).map_or(Ok(reply), Err)
+    }
+}
+
+/// An upsert takes its `_id` from its filter, unless MongoDB sees that the filter can match nothing, and drops it.
+/// So the update sets `upserted_id` too.
+fn modifications(modification: Modification, upserted_id: Option<&Bson>) -> UpdateModifications {
+    match modification {
+        Modification::Operators(mut update) => {
+            if let Some(id) = upserted_id.filter(|_| !update.touches("_id")) {
+                update.set_on_insert("_id", id);
+            }
+            update.to_operators().into()
+        }
+        Modification::Pipeline(mut stages) => {
+            // A stored id may be the same number in another type, and must then stay as it is.
+            let id = upserted_id.map(|id| doc! { "$literal": id });
+            stages.extend(
+                id.map(|id| doc! { "$set": { "_id": { "$cond": [{ "$eq": ["$_id", &id] }, "$_id", &id] } } }),
+            );
+            stages.into()
+        }
+    }
+}
+
+fn count(reply: &Document, key: &str) -> u64 {
+    reply.get(key).and_then(as_number).unwrap_or_default() as u64
+}
+
+/// A failure as an entry of a 207's `errors`.
+fn report((index, code, text): Failure) -> Document {
+    let (index, message) = (index as i64, || refusal(code, &text).to_string());
+    match code {
+        DUPLICATE_KEY => doc! { "index": index, "httpStatus": 409 },
+        BAD_VALUE => doc! { "index": index, "httpStatus": 400, "message": message() },
+        _ => doc! { "index": index, "mongodbErrorCode": code, "httpStatus": 404, "message": message() },
+    }
+}
+
+fn write_errors(reply: &Document) -> Vec<Failure> {
+    let errors = reply.get_array("writeErrors").into_iter().flatten().filter_map(Bson::as_document);
+    errors
+        .map(|error| {
+            (
+                count(error, "index") as usize,
+                count(error, "code") as i32,
+                error.get_str("errmsg").unwrap_or_default().to_owned(),
+            )
+        })
+        .collect()
+}

@@ -1,0 +1,214 @@
+//! Takes a write from its checks, through its guardrails, to the snapshot that follows it.
+
+use async_trait::async_trait;
+use bson::oid::ObjectId;
+use bson::{Bson, doc};
+use mongodb::ClientSession;
+
+use super::checks::{Checks, Special};
+use super::{Atomicity, Engine, Job, Session, Work};
+use crate::access::acl::{Authorized, BoundWrite};
+use crate::base::document::{ETAG, Mask, all_of};
+use crate::base::error::{Error, Result};
+use crate::request::operation::{Modification, Mutation, Write, WriteMode};
+use crate::request::outcome::{Preview, Written};
+use crate::store::definitions::Change;
+use crate::store::records::Keys;
+
+const SAMPLE_IDS: usize = 10;
+
+/// A write whose documents are checked and in their stored form.
+pub(super) struct Plan<'a> {
+    pub engine: &'a Engine,
+    pub job: &'a Job<'a>,
+    pub write: Write,
+    pub mask: Mask,
+    /// See [`BoundWrite::blind`].
+    pub blind: bool,
+    pub checks: Checks<'a>,
+    pub etag: ObjectId,
+    /// The ids that the caller chose for new documents.
+    chosen_ids: Vec<Bson>,
+}
+
+impl Engine {
+    pub async fn write(&self, job: &Job<'_>, authorized: Authorized<BoundWrite>) -> Result<Written> {
+        let plan = self.plan(job, authorized).await?;
+        let written = self.guarded(job, plan.atomicity(), &plan).await?;
+        let Write { ns, mutation, .. } = &plan.write;
+        if plan.checks.special == Some(Special::Users) && mutation.deletes() && self.cluster.state_writable {
+            let revoked = Keys::new(&self.cluster.client).revoke_all_of(&written.ids).await;
+            revoked.unwrap_or_else(
+                |error| tracing::warn!(%error, "the keys of a deleted user are still stored"),
+            );
+            self.publish([Change::Keys(None)]).await;
+        }
+        self.publish(Change::of_write(ns, mutation.id().and_then(Bson::as_str), &self.settings)).await;
+        Ok(written)
+    }
+
+    /// One write inside a transaction that is already open.
+    pub async fn write_in(
+        &self,
+        job: &Job<'_>,
+        session: &Session,
+        authorized: Authorized<BoundWrite>,
+    ) -> Result<Written> {
+        self.plan(job, authorized).await?.attempt(session).await
+    }
+
+    async fn plan<'a>(&'a self, job: &'a Job<'a>, authorized: Authorized<BoundWrite>) -> Result<Plan<'a>> {
+        let checks = if authorized.write.mutation.deletes() {
+            Checks::for_deleting(&authorized.write.ns, &self.settings)
+        } else {
+            Checks::of(&authorized, job.snapshot, &self.settings)?
+        };
+        if job.profile.agent().is_some() {
+            self.check_agent_limits(&authorized)?;
+        }
+        let BoundWrite { mut write, mask, blind, .. } = authorized.into_inner();
+        let (etag, is_batch) = (ObjectId::new(), matches!(write.mutation, Mutation::StoreMany(..)));
+        let mut chosen_ids = Vec::new();
+        for (index, document) in write.mutation.documents_mut().iter_mut().enumerate() {
+            chosen_ids.extend(document.get("_id").cloned());
+            let mut complete = doc! { "_id": ObjectId::new() };
+            complete.extend(std::mem::take(document));
+            complete.insert(ETAG, etag);
+            // The caller sent all of it, so no field's name is a secret.
+            let stored = checks
+                .check(&complete, &Mask::default())
+                .and_then(|()| checks.to_stored(&write.ns.db, complete));
+            *document = stored.map_err(|error| {
+                if is_batch { error.within(format_args!("Element {index}")) } else { error }
+            })?;
+        }
+        if checks.special == Some(Special::Users) {
+            self.hash_passwords(&mut write.mutation).await?;
+        }
+        if checks.special == Some(Special::Apps) {
+            super::apps::check_distinct(write.mutation.documents_mut())?;
+            write.mutation.update_mut().into_iter().for_each(super::apps::update_to_stored);
+        }
+        match &mut write.mutation {
+            Mutation::Update(_, Modification::Operators(update), _) => update.set(ETAG, etag),
+            Mutation::Update(_, Modification::Pipeline(stages), _) => {
+                stages.push(doc! { "$set": { ETAG: etag } })
+            }
+            _ => {}
+        }
+        Ok(Plan { engine: self, job, write, mask, blind, checks, etag, chosen_ids })
+    }
+
+    fn check_agent_limits(&self, bound: &BoundWrite) -> Result<()> {
+        let most = self.settings.limits.max_batch;
+        match &bound.write.mutation {
+            Mutation::StoreMany(documents, _) if documents.len() > most => {
+                Err(Error::limit(format!("A batch may have at most {most} documents (limits.max_batch)"))
+                    .with_hint("Send several smaller batches."))
+            }
+            filtered if filtered.is_filtered() && !bound.readable => Err(Error::forbidden(
+                "A filtered write is previewed first, so it needs permission to read the collection",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    async fn hash_passwords(&self, mutation: &mut Mutation) -> Result<()> {
+        let passwords: Vec<&mut Bson> = match mutation {
+            Mutation::Update(_, Modification::Operators(update), _) | Mutation::UpdateMany(update) => {
+                let edits = update
+                    .edits
+                    .iter_mut()
+                    .filter(|edit| edit.touches("password") && edit.operator != "$unset");
+                edits.map(|edit| &mut edit.value).collect()
+            }
+            whole => whole.documents_mut().iter_mut().filter_map(|user| user.get_mut("password")).collect(),
+        };
+        for password in passwords {
+            let plain = password.as_str().ok_or_else(|| Error::invalid("`password` must be text"))?;
+            *password = self.passwords.hash(plain).await?.into();
+        }
+        Ok(())
+    }
+}
+
+impl Plan<'_> {
+    fn atomicity(&self) -> Atomicity {
+        let for_agent = self.job.profile.agent().is_some();
+        let needed_for = match &self.write.mutation {
+            Mutation::Update(..) | Mutation::UpdateMany(_) if self.checks.reads_back() => {
+                Some("Validating an update")
+            }
+            Mutation::StoreMany(documents, _) if for_agent && documents.len() > 1 => {
+                Some("An all-or-nothing batch")
+            }
+            filtered if for_agent && filtered.is_filtered() => Some("A confirmed write"),
+            _ => None,
+        };
+        let info =
+            self.job.snapshot.collection(&self.write.ns).and_then(|collection| collection.info.as_ref());
+        Atomicity {
+            needed_for,
+            refused_by_collection: info.is_some_and(|info| info.refuses_transactions),
+            concern: self.write.concern.clone(),
+        }
+    }
+
+    fn preview(&self, matched: u64, ids: &[Bson], confirm: Option<String>) -> Option<Preview> {
+        let shown = if self.mask.shows("_id") { SAMPLE_IDS } else { 0 };
+        Some(Preview { matched, sample_ids: ids.iter().take(shown).cloned().collect(), confirm })
+    }
+
+    /// Finds the rows first wherever they must be confirmed, checked or known.
+    async fn attempt_filtered(&self, session: &mut ClientSession) -> Result<Written> {
+        let (engine, job, agent) = (self.engine, self.job, self.job.profile.agent());
+        let filter = self.write.filter.clone();
+        let needs_ids = if self.write.mutation.deletes() {
+            self.checks.special == Some(Special::Users)
+        } else {
+            self.checks.reads_back()
+        };
+        if agent.is_none() && !needs_ids {
+            return self.change_many(session, filter).await;
+        }
+        let matched = engine.matching(job, session, &self.write.ns, filter.clone()).await?;
+        let confirm = agent.and_then(|call| call.confirm.as_deref());
+        if let Some(token) = confirm {
+            engine.redeem_confirmation(job, session, token, &matched).await?;
+        }
+        let these = doc! { "_id": { "$in": &matched.ids } };
+        let mut written = self.change_many(session, all_of([these.clone(), filter])).await?;
+        self.check_stored(session, these).await?;
+        if let Some(call) = agent.filter(|call| call.dry_run || confirm.is_none()) {
+            let token = (!call.dry_run).then(|| engine.issue_confirmation(job, &matched)).transpose()?;
+            written.preview = self.preview(matched.ids.len() as u64, &matched.ids, token);
+        }
+        Ok(Written { ids: matched.ids, ..written })
+    }
+}
+
+#[async_trait]
+impl Work for Plan<'_> {
+    async fn attempt(&self, session: &Session) -> Result<Written> {
+        let session = &mut *session.lock().await;
+        let mut written = match &self.write.mutation {
+            Mutation::Store(document, mode) => self.store_one(session, document, *mode).await?,
+            Mutation::StoreMany(documents, WriteMode::Insert) => self.insert_many(session, documents).await?,
+            Mutation::StoreMany(documents, mode) => self.replace_many(session, documents, *mode).await?,
+            Mutation::Update(id, modification, mode) => {
+                self.update_one(session, id, modification, *mode).await?
+            }
+            Mutation::Delete(id) => self.delete_one(session, id).await?,
+            Mutation::UpdateMany(_) | Mutation::DeleteMany => return self.attempt_filtered(session).await,
+        };
+        if self.job.profile.agent().is_some_and(|call| call.dry_run) {
+            let count = written.ids.len() as u64;
+            // Generated ids would be others in the real write.
+            if self.write.mutation.only_inserts() {
+                written.ids.clone_from(&self.chosen_ids);
+            }
+            written.preview = self.preview(count, &written.ids, None);
+        }
+        Ok(written)
+    }
+}

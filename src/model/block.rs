@@ -1,0 +1,200 @@
+//! The `mcp` block.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use bson::Document;
+use indexmap::IndexMap;
+
+use crate::config::settings::Settings;
+use crate::model::permission::Predicate;
+use crate::model::pipeline::{Parameter, ValueType};
+use crate::model::problem::Reader;
+
+/// What a block sits on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BlockKind {
+    Database,
+    Collection,
+    Aggregation,
+    Stream,
+    App,
+}
+
+impl BlockKind {
+    fn own_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Database => &[],
+            Self::Collection => &["actions", "writable", "aggregate"],
+            Self::Aggregation => &["params", "pipeline_summary"],
+            Self::Stream => &["params", "pipeline_summary", "event_type"],
+            Self::App => &["params"],
+        }
+    }
+
+    /// The first is what an example without an `action` means.
+    fn actions(self) -> Vec<&'static str> {
+        match self {
+            Self::Database => Vec::new(),
+            Self::Collection => CollectionAction::ALL.map(CollectionAction::name).into(),
+            Self::Aggregation | Self::App => vec!["execute"],
+            Self::Stream => vec!["subscribe", "poll"],
+        }
+    }
+}
+
+/// What an agent can do with a collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum CollectionAction {
+    Query,
+    Get,
+    Size,
+    Aggregate,
+    Create,
+    Update,
+    Delete,
+    UpdateMany,
+    DeleteMany,
+    Annotate,
+}
+
+impl CollectionAction {
+    pub const ALL: [Self; 10] = [
+        Self::Query,
+        Self::Get,
+        Self::Size,
+        Self::Aggregate,
+        Self::Create,
+        Self::Update,
+        Self::Delete,
+        Self::UpdateMany,
+        Self::DeleteMany,
+        Self::Annotate,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "query",
+            Self::Get => "get",
+            Self::Size => "size",
+            Self::Aggregate => "aggregate",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Delete => "delete",
+            Self::UpdateMany => "update_many",
+            Self::DeleteMany => "delete_many",
+            Self::Annotate => "annotate",
+        }
+    }
+}
+
+/// A call that the operator wrote down for agents to follow.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Example {
+    pub description: Option<String>,
+    pub action: &'static str,
+    pub args: Document,
+}
+
+/// A valid block, enabled or not.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct McpBlock {
+    pub enabled: bool,
+    pub description: String,
+    pub params: IndexMap<String, Parameter>,
+    pub examples: Vec<Example>,
+    pub event_type: Option<String>,
+    pub pipeline_summary: Option<String>,
+    pub hide_from_roles: Vec<String>,
+    pub show_if: Option<Predicate>,
+    pub actions: Option<Vec<CollectionAction>>,
+    pub writable: Option<Vec<String>>,
+    pub aggregate: bool,
+    /// Differs whenever the block does.
+    pub revision: u64,
+}
+
+impl McpBlock {
+    /// Reads the `mcp` field of the unescaped definition under `owner`. An invalid block is `None`.
+    pub fn read(owner: &mut Reader<'_, '_>, kind: BlockKind, settings: &Settings) -> Option<Self> {
+        owner.object("mcp")?.unless_broken(|block| {
+            block.only(
+                &[&["enabled", "description", "examples", "hide_from_roles", "show_if"], kind.own_fields()]
+                    .concat(),
+            );
+            if block.value("enabled").is_none() {
+                block.warn("enabled", "is missing, so the resource stays hidden. Set it to true or false");
+            }
+            let enabled = block.flag("enabled").unwrap_or(false);
+            let description = block.text("description").unwrap_or_default().trim().to_owned();
+            if enabled
+                && description.is_empty()
+                && block.value("description").is_none_or(|value| value.as_str().is_some())
+            {
+                block.error("description", "is required, since agents choose a resource by it");
+            }
+            let show_if = block.text("show_if").map(|text| Predicate::parse(text, settings.limits.max_depth));
+            let actions = block.texts("actions").map(|names| {
+                let known = |name: &String| {
+                    block.choose("actions", name, &CollectionAction::ALL, CollectionAction::name)
+                };
+                names.iter().filter_map(known).collect()
+            });
+            Some(Self {
+                enabled,
+                description,
+                params: read_params(block),
+                examples: block.each("examples", |example| read_example(example, kind)),
+                event_type: block.text("event_type").map(str::to_owned),
+                pipeline_summary: block.text("pipeline_summary").map(str::to_owned),
+                hide_from_roles: block.texts("hide_from_roles").unwrap_or_default(),
+                show_if: show_if
+                    .and_then(|parsed| parsed.map_err(|error| block.error("show_if", error)).ok()),
+                actions,
+                writable: block.texts("writable"),
+                aggregate: block.flag("aggregate").unwrap_or(false),
+                revision: revision_of(block.document),
+            })
+        })
+    }
+}
+
+/// A number that differs whenever `document` does.
+pub(crate) fn revision_of(document: &Document) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    document.to_vec().ok().hash(&mut hasher);
+    hasher.finish()
+}
+
+fn read_params(block: &mut Reader<'_, '_>) -> IndexMap<String, Parameter> {
+    let Some(mut params) = block.object("params") else { return IndexMap::new() };
+    let names = params.document.keys();
+    let read = |name: &String| {
+        let mut entry = params.object(name)?;
+        entry.only(&["type", "description", "required", "enum", "default"]);
+        let parameter = Parameter {
+            kind: entry.choice("type", &ValueType::ALL, ValueType::name),
+            description: entry.text("description").map(str::to_owned),
+            required: entry.flag("required"),
+            allowed: entry.array("enum").cloned(),
+            default: entry.value("default").cloned(),
+        };
+        let listed = parameter.allowed.iter().flatten().map(|value| ("enum", value));
+        for (key, value) in listed.chain(parameter.default.iter().map(|value| ("default", value))) {
+            if let Err(error) = parameter.check(name, value) {
+                entry.error(key, error);
+            }
+        }
+        Some((name.clone(), parameter))
+    };
+    names.filter_map(read).collect()
+}
+
+fn read_example(example: &mut Reader<'_, '_>, kind: BlockKind) -> Option<Example> {
+    example.only(&["description", "action", "args"]);
+    let actions = kind.actions();
+    Some(Example {
+        description: example.text("description").map(str::to_owned),
+        args: example.document("args").cloned().unwrap_or_default(),
+        action: example.choice("action", &actions, |name| name).or(actions.first().copied())?,
+    })
+}

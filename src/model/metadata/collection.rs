@@ -1,0 +1,211 @@
+//! A collection: what MongoDB says of it, and its compiled metadata.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bson::{Bson, Document, RawBsonRef, RawDocumentBuf};
+use indexmap::IndexMap;
+
+use super::schemas::CompiledSchema;
+use super::{EtagPolicy, Relation, SchemaStore, StoredPipeline};
+use crate::base::document::{etag_of, path};
+use crate::base::ejson::{JsonMode, to_value};
+use crate::base::namespace::Namespace;
+use crate::config::settings::Settings;
+use crate::model::block::{BlockKind, McpBlock};
+use crate::model::escape::{metadata_from_stored, unescape_value};
+use crate::model::problem::{Problems, Reader};
+use crate::model::schema::{Fields, Schema, SchemaId, SchemaSource};
+
+static NEXT_GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// What `listCollections` says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CollectionInfo {
+    /// Tells a collection from an earlier one of the same name.
+    uuid: Option<Bson>,
+    /// The collection that it is a view of.
+    pub view_on: Option<String>,
+    /// Capped and time-series collections cannot be written in a transaction.
+    pub refuses_transactions: bool,
+    pub has_images: bool,
+    /// The fields that MongoDB's own `$jsonSchema` validator declares.
+    pub validated_fields: Fields,
+}
+
+impl CollectionInfo {
+    pub fn read(entry: &Document) -> Self {
+        let is_on = |option| path::get(entry, option) == Some(&Bson::Boolean(true));
+        let validator = path::get(entry, "options.validator.$jsonSchema");
+        Self {
+            uuid: path::get(entry, "info.uuid").cloned(),
+            view_on: path::get(entry, "options.viewOn").and_then(Bson::as_str).map(str::to_owned),
+            refuses_transactions: is_on("options.capped") || path::get(entry, "options.timeseries").is_some(),
+            has_images: is_on("options.changeStreamPreAndPostImages.enabled"),
+            validated_fields: validator
+                .map(|schema| Fields::from_schema(&to_value(schema, JsonMode::Standard)))
+                .unwrap_or_default(),
+        }
+    }
+}
+
+/// Aggregations or streams by `uri`. An invalid one is `None`.
+pub(crate) type Pipelines = IndexMap<String, Option<Arc<StoredPipeline>>>;
+
+/// A collection that MongoDB lists, or that has a metadata document.
+#[derive(Debug)]
+pub(crate) struct Collection {
+    pub ns: Namespace,
+    pub info: Option<CollectionInfo>,
+    /// Its metadata document, in bytes: as a tree it would be the largest part of a snapshot.
+    stored: Option<RawDocumentBuf>,
+    /// The ETag of that document.
+    pub etag: Option<String>,
+    /// Its block, if that is valid and enabled.
+    pub mcp: Option<McpBlock>,
+    pub schema_source: Option<SchemaSource>,
+    pub compiled_schema: Option<Arc<CompiledSchema>>,
+    pub aggregations: Pipelines,
+    pub streams: Pipelines,
+    pub relations: Vec<Relation>,
+    pub etag_policy: Option<EtagPolicy>,
+    pub document_etag_policy: Option<EtagPolicy>,
+    pub problems: Problems,
+    /// New each time it is compiled, so that caches can key on it.
+    pub generation: u64,
+}
+
+impl Collection {
+    pub fn compile(
+        ns: Namespace,
+        info: Option<CollectionInfo>,
+        stored: Option<Document>,
+        schemas: &mut SchemaStore,
+        settings: &Settings,
+    ) -> Self {
+        let mut metadata = metadata_from_stored(stored.clone().unwrap_or_default());
+        if let Some(streams) = metadata.get_mut("streams") {
+            *streams = unescape_value(std::mem::take(streams));
+        }
+        let mut problems = Problems::default();
+        let reader = &mut Reader::new(&metadata, &mut problems);
+        let schema_source = read_schema_source(reader, &ns.db);
+        let compiled_schema = schema_source.as_ref().map(|source| schemas.compile(source));
+        match (&schema_source, compiled_schema.as_ref().map(|compiled| &compiled.schema)) {
+            (Some(SchemaSource::Inline(_)), Some(Err(cause))) => reader.error("jsonSchema", cause),
+            // The schema may be stored after the pointer to it.
+            (_, Some(Err(cause))) => {
+                reader.warn("jsonSchema", format_args!("{cause}. Writes fail until that is mended"))
+            }
+            _ => {}
+        }
+        let mut collection = Self {
+            mcp: McpBlock::read(reader, BlockKind::Collection, settings).filter(|block| block.enabled),
+            aggregations: read_pipelines(reader, "aggrs", BlockKind::Aggregation, settings),
+            streams: read_pipelines(reader, "streams", BlockKind::Stream, settings),
+            relations: reader
+                .each("rels", |entry| entry.unless_broken(|entry| Relation::read(entry, &ns.db))),
+            etag_policy: EtagPolicy::read(reader, "etagPolicy"),
+            document_etag_policy: EtagPolicy::read(reader, "etagDocPolicy"),
+            generation: NEXT_GENERATION.fetch_add(1, Ordering::Relaxed),
+            ns,
+            info,
+            etag: stored.as_ref().and_then(etag_of),
+            stored: stored.as_ref().and_then(encode),
+            schema_source,
+            compiled_schema,
+            problems,
+        };
+        if settings.is_control(&collection.ns) && collection.has_resources() {
+            collection.problems.error("mcp", "the users, ACL and apps collections are never resources");
+        }
+        collection
+    }
+
+    /// Its metadata document, as stored.
+    pub fn stored(&self) -> Option<Document> {
+        Document::try_from(self.stored.as_deref()?).ok()
+    }
+
+    pub fn has_metadata(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// One top-level field of its metadata document.
+    pub fn stored_field(&self, name: &str) -> Option<RawBsonRef<'_>> {
+        self.stored.as_ref()?.get(name).ok()?
+    }
+
+    /// Whether compiling these would give the same. The order of keys counts, since a `$sort` depends on it.
+    pub fn comes_from(&self, info: Option<&CollectionInfo>, stored: Option<&Document>) -> bool {
+        self.info.as_ref() == info && self.stored == stored.and_then(encode)
+    }
+
+    /// Whether it, or any of its aggregations or streams, has opted in.
+    pub fn has_resources(&self) -> bool {
+        let mut pipelines = self.aggregations.values().chain(self.streams.values()).flatten();
+        self.mcp.is_some() || pipelines.any(|pipeline| pipeline.mcp.is_some())
+    }
+
+    /// Its schema, or why the one that it names cannot be used.
+    pub fn schema(&self) -> Result<Option<&Schema>, &str> {
+        match &self.compiled_schema {
+            Some(compiled) => compiled.schema.as_ref().map(Some).map_err(String::as_str),
+            None if self.stored_field("jsonSchema").is_some_and(|value| value != RawBsonRef::Null) => {
+                Err("`jsonSchema` is malformed")
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// The fields that its JSON Schema declares, or else MongoDB's validator.
+    pub fn declared_fields(&self) -> Option<&Fields> {
+        let from_schema = self.schema().ok().flatten().map(|schema| &schema.fields);
+        from_schema
+            .into_iter()
+            .chain(self.info.as_ref().map(|info| &info.validated_fields))
+            .find(|fields| !fields.is_empty())
+    }
+
+    pub fn schema_is_current(&self, schemas: &SchemaStore) -> bool {
+        self.compiled_schema.as_ref().is_none_or(|compiled| schemas.is_current(compiled))
+    }
+}
+
+/// Whatever MongoDB has stored can be encoded.
+fn encode(stored: &Document) -> Option<RawDocumentBuf> {
+    RawDocumentBuf::try_from(stored).ok()
+}
+
+fn read_schema_source(metadata: &mut Reader<'_, '_>, db: &str) -> Option<SchemaSource> {
+    let mut value = metadata.object("jsonSchema")?;
+    if !value.document.keys().any(|key| key.to_lowercase().starts_with("schema")) {
+        return Some(SchemaSource::Inline(value.document.clone()));
+    }
+    value.only(&["schemaId", "schemaStoreDb", "skipNotSupported"]);
+    let db = value.text("schemaStoreDb").unwrap_or(db);
+    value
+        .require("schemaId")
+        .typed("schemaId", "text or an ObjectId", |id| SchemaId::new(db, id))
+        .map(SchemaSource::Stored)
+}
+
+fn read_pipelines(
+    metadata: &mut Reader<'_, '_>,
+    key: &str,
+    kind: BlockKind,
+    settings: &Settings,
+) -> Pipelines {
+    let mut pipelines = Pipelines::new();
+    metadata.each(key, |entry| {
+        let uri = entry.require("uri").text("uri");
+        let pipeline = StoredPipeline::read(entry, kind, settings);
+        match uri? {
+            "" | "." | ".." => entry.error("uri", "must be a name"),
+            uri if pipelines.contains_key(uri) => entry.error("uri", format_args!("`{uri}` is used twice")),
+            uri => drop(pipelines.insert(uri.to_owned(), pipeline.map(Arc::new))),
+        }
+        Some(())
+    });
+    pipelines
+}

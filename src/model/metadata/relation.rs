@@ -1,0 +1,64 @@
+//! An entry of a collection's `rels`.
+
+use crate::base::namespace::Namespace;
+use crate::model::problem::Reader;
+
+const CARDINALITIES: [&str; 4] = ["ONE_TO_ONE", "MANY_TO_ONE", "ONE_TO_MANY", "MANY_TO_MANY"];
+
+/// A link from one collection's documents to another's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Relation {
+    pub name: String,
+    pub cardinality: &'static str,
+    /// Whether this side holds the reference. Otherwise the target does.
+    pub owning: bool,
+    pub target: Namespace,
+    reference: String,
+}
+
+impl Relation {
+    pub(super) fn read(entry: &mut Reader<'_, '_>, db: &str) -> Option<Self> {
+        let name = entry.require("rel").text("rel");
+        if name.is_some_and(|name| {
+            name.is_empty() || name.starts_with(['$', '_']) || name.contains(['.', ',', '\0'])
+        }) {
+            entry.error("rel", "must be a plain field name");
+        }
+        let cardinality = entry.require("type").choice("type", &CARDINALITIES, |name| name);
+        let role = entry.require("role").choice("role", &["OWNING", "INVERSE"], |name| name);
+        let (target_db, target_coll) =
+            (entry.text("target-db"), entry.require("target-coll").text("target-coll"));
+        // RESTHeart also takes a JSONPath, such as `$.lines.[*].item`.
+        let reference = entry
+            .require("ref-field")
+            .text("ref-field")?
+            .trim_start_matches("$.")
+            .replace(".[*]", "")
+            .replace("[*]", "");
+        if reference.split('.').any(|segment| segment.is_empty() || segment.starts_with('$')) {
+            entry.error("ref-field", "must be a field's path");
+        }
+        let target = Namespace::new(target_db.unwrap_or(db), target_coll?);
+        Some(Self {
+            name: name?.to_owned(),
+            cardinality: cardinality?,
+            owning: role? == "OWNING",
+            target,
+            reference,
+        })
+    }
+
+    pub fn is_to_many(&self) -> bool {
+        self.cardinality.ends_with("TO_MANY")
+    }
+
+    /// The field of this side that is matched.
+    pub fn local_field(&self) -> &str {
+        if self.owning { &self.reference } else { "_id" }
+    }
+
+    /// The field of the target that it is matched with.
+    pub fn foreign_field(&self) -> &str {
+        if self.owning { "_id" } else { &self.reference }
+    }
+}

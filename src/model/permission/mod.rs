@@ -1,0 +1,248 @@
+//! One document of the ACL collection, compiled.
+
+mod condition;
+mod index;
+mod operand;
+mod variable;
+
+pub(crate) use condition::{
+    BodyTest, Comparison, Condition, Listed, PathPart, PathPattern, Pattern, Predicate, Tail,
+};
+pub(crate) use index::Acl;
+pub(crate) use operand::{Bindings, Operand, Value};
+pub(crate) use variable::{Facts, Known, Variable, join_segments};
+
+use std::cell::RefCell;
+
+use bson::{Bson, Document};
+use http::Method;
+
+use crate::base::document::{Projection, Update, any_leaf, as_number, path};
+use crate::base::ejson::{JsonMode, to_json};
+use crate::base::error::{Error, Result};
+use crate::config::settings::Settings;
+use crate::model::escape::unescape;
+use crate::model::pipeline::{Context, check_is_data, substitute};
+use crate::model::problem::{Problems, Reader};
+use crate::request::route::{Place, Target};
+
+const BLOCK_FIELDS: [&str; 8] = [
+    "allowManagementRequests",
+    "allowBulkPatch",
+    "allowBulkDelete",
+    "allowWriteMode",
+    "readFilter",
+    "writeFilter",
+    "mergeRequest",
+    "projectResponse",
+];
+
+/// A valid permission.
+#[derive(Debug)]
+pub(crate) struct Permission {
+    pub id: Bson,
+    pub roles: Vec<String>,
+    pub(crate) priority: Option<f64>,
+    pub(crate) predicate: Predicate,
+    /// Whether the catalog counts it.
+    pub(crate) published: bool,
+    pub(crate) rules: Rules,
+}
+
+/// The `mongo` block. Its documents still hold their variables.
+#[derive(Debug, Default)]
+pub(crate) struct Rules {
+    pub management: bool,
+    pub bulk_patch: bool,
+    pub bulk_delete: bool,
+    pub write_mode: bool,
+    pub read_filter: Document,
+    pub write_filter: Document,
+    pub merge: Document,
+    pub projection: Option<Projection>,
+}
+
+impl Permission {
+    /// `None` if it is invalid in any way, so that it grants nothing.
+    pub fn compile(stored: &Document, settings: &Settings, problems: &mut Problems) -> Option<Self> {
+        Reader::new(stored, problems).unless_broken(|reader| {
+            for field in BLOCK_FIELDS.into_iter().filter(|field| stored.contains_key(field)) {
+                reader.error(field, "belongs inside `mongo`");
+            }
+            let roles = reader.require("roles").texts("roles");
+            let priority = reader.typed("priority", "a number", as_number);
+            let predicate = reader
+                .require("predicate")
+                .text("predicate")
+                .map(|text| Predicate::parse(text, settings.limits.max_depth));
+            let predicate =
+                predicate.and_then(|parsed| parsed.map_err(|error| reader.error("predicate", error)).ok());
+            let block = unescape(reader.document("mongo").cloned().unwrap_or_default());
+            let rules =
+                read_rules(&mut Reader { document: &block, path: "mongo".into(), problems: reader.problems });
+            let published = path::get(stored, "mcp.publish").and_then(Bson::as_str) != Some("never");
+            Some(Self {
+                id: stored.get("_id").cloned().unwrap_or_default(),
+                roles: roles?,
+                priority,
+                predicate: predicate?,
+                published,
+                rules,
+            })
+        })
+    }
+
+    /// Its `_id`, for people to read.
+    pub fn name(&self) -> String {
+        name_of(&self.id)
+    }
+
+    /// Whether it has every flag that the request needs. Without one, the next permission is tried.
+    pub(crate) fn has_flags(&self, facts: &Facts<'_>) -> bool {
+        let Facts { method, route, request, .. } = *facts;
+        let is_bulk = matches!(route.target, Target::Collection(_, Place::Bulk));
+        let sets_mode = request
+            .is_some_and(|request| request.parameter("wm").or(request.parameter("writeMode")).is_some());
+        (self.rules.management || !route.manages(method))
+            && (self.rules.bulk_patch || !(is_bulk && method == Method::PATCH))
+            && (self.rules.bulk_delete || !(is_bulk && method == Method::DELETE))
+            && (self.rules.write_mode || !(sets_mode && route.writes(method)))
+    }
+
+    /// The arguments that the rules for this request need. `None` if they need something that the caller lacks.
+    pub(crate) fn needed_arguments(&self, facts: &Facts<'_>) -> Option<Vec<String>> {
+        let Rules { read_filter, write_filter, merge, .. } = &self.rules;
+        let used: &[&Document] = match *facts.method {
+            _ if !matches!(facts.route.target, Target::Collection(..)) => &[],
+            Method::GET => &[read_filter],
+            Method::POST => &[merge],
+            Method::DELETE => &[write_filter],
+            _ => &[write_filter, merge],
+        };
+        let mut arguments = Vec::new();
+        for variable in used.iter().flat_map(|rule| variables_in(rule)) {
+            match (variable.resolve(facts), &variable) {
+                (Known::Missing, _) => return None,
+                (Known::Open(argument), Variable::Parameter(_)) => arguments.push(argument),
+                (Known::Open(argument), _) if argument == "body" => arguments.push(argument),
+                _ => {}
+            }
+        }
+        Some(arguments)
+    }
+
+    /// The paths that `mergeRequest` writes.
+    pub(crate) fn merged_paths(&self) -> Vec<String> {
+        Update::parse(self.rules.merge.clone())
+            .unwrap_or_default()
+            .edits
+            .into_iter()
+            .map(|edit| edit.path)
+            .collect()
+    }
+
+    /// The fields of `@user` that decide what it grants.
+    pub(crate) fn user_fields(&self) -> Vec<String> {
+        let variables = [&self.rules.read_filter, &self.rules.write_filter, &self.rules.merge]
+            .into_iter()
+            .flat_map(variables_in);
+        let in_rules = variables.filter_map(|variable| variable.user_field().map(str::to_owned));
+        in_rules.chain(self.predicate.user_fields().into_iter().map(str::to_owned)).collect()
+    }
+}
+
+pub(crate) fn name_of(id: &Bson) -> String {
+    match id {
+        Bson::String(name) => name.clone(),
+        Bson::ObjectId(id) => id.to_hex(),
+        other => to_json(other, JsonMode::Agent),
+    }
+}
+
+fn read_rules(block: &mut Reader<'_, '_>) -> Rules {
+    block.only(&BLOCK_FIELDS);
+    let written = block.document;
+    let mut rule = |key| {
+        // One rule may stand for another, as in `"writeFilter": "@mongoPermissions.readFilter"`.
+        let other_rule = |part: &Bson, _| {
+            Ok(part
+                .as_str()
+                .and_then(|text| path::get(written, text.strip_prefix("@mongoPermissions.")?))
+                .cloned())
+        };
+        let resolved = |value| substitute(value, Context::Query, &other_rule).ok()?.as_document().cloned();
+        block.typed(key, "an object", resolved).unwrap_or_default()
+    };
+    let (read_filter, write_filter, merge) = (rule("readFilter"), rule("writeFilter"), rule("mergeRequest"));
+    if let Err(error) = Update::parse(merge.clone()) {
+        block.error("mergeRequest", error);
+    }
+    for (key, filter) in [("readFilter", &read_filter), ("writeFilter", &write_filter)] {
+        if let Some(operator) = crate::base::document::unknown_filter_operator(filter) {
+            block.error(key, format_args!("`{operator}` is not a query operator"));
+        }
+    }
+    let has_projection =
+        !block.value("projectResponse").and_then(Bson::as_document).is_some_and(Document::is_empty);
+    let mut flag = |key| block.flag(key).unwrap_or(false);
+    Rules {
+        management: flag("allowManagementRequests"),
+        bulk_patch: flag("allowBulkPatch"),
+        bulk_delete: flag("allowBulkDelete"),
+        write_mode: flag("allowWriteMode"),
+        projection: has_projection
+            .then(|| {
+                block.typed("projectResponse", "an object whose values are all 0 or all 1", |flags| {
+                    Projection::parse(flags.as_document()?)
+                })
+            })
+            .flatten(),
+        read_filter,
+        write_filter,
+        merge,
+    }
+}
+
+fn variables_in(rule: &Document) -> Vec<Variable> {
+    let mut variables = Vec::new();
+    for value in rule.values() {
+        any_leaf(value, &mut |leaf| {
+            variables.extend(leaf.as_str().and_then(Variable::parse_in_block));
+            false
+        });
+    }
+    variables
+}
+
+/// `rule` with its variables replaced. One that the caller lacks, or that holds an operator, denies the request.
+pub(crate) fn resolve(rule: &Document, facts: &Facts<'_>) -> Result<Document> {
+    if rule.is_empty() {
+        return Ok(Document::new());
+    }
+    // The same `@rnd` gives the same value throughout one rule.
+    let seen: RefCell<Vec<(Variable, Bson)>> = RefCell::default();
+    let replace = |part: &Bson, context: Context| {
+        let Some((name, variable)) =
+            part.as_str().and_then(|name| Some((name, Variable::parse_in_block(name)?)))
+        else {
+            return Ok(None);
+        };
+        let earlier =
+            seen.borrow().iter().find(|(known, _)| *known == variable).map(|(_, value)| value.clone());
+        let value = match earlier.map_or_else(|| variable.resolve(facts), Known::Is) {
+            Known::Is(value) if variable == Variable::Filter || check_is_data(name, &value).is_ok() => value,
+            _ => {
+                return Err(Error::forbidden(format!(
+                    "Your permission needs `{name}`, which is missing or is not plain data"
+                ))
+                .without_body());
+            }
+        };
+        seen.borrow_mut().push((variable, value.clone()));
+        Ok(Some(context.quote(value)))
+    };
+    let fields = rule
+        .iter()
+        .map(|(key, value)| Ok((key.clone(), substitute(value, Context::Query.under(key), &replace)?)));
+    fields.collect()
+}

@@ -1,0 +1,139 @@
+//! Puts values into pipelines and filters so that they stay data.
+
+use bson::{Bson, Document, doc};
+
+use crate::base::document::{any_leaf, find_key_in};
+use crate::base::error::{Error, Result};
+
+/// The values of a pipeline's variables.
+pub(crate) trait Variables {
+    fn get(&self, name: &str) -> Option<Bson>;
+}
+
+impl<F: Fn(&str) -> Option<Bson>> Variables for F {
+    fn get(&self, name: &str) -> Option<Bson> {
+        self(name)
+    }
+}
+
+/// How MongoDB reads the value in some place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Context {
+    /// A list of stages, or one stage.
+    Stage,
+    /// A filter, or any other place where strings are plain text.
+    Query,
+    /// Where `"$a"` reads a field.
+    Expression,
+    /// The options of a stage that has both filters and expressions.
+    Options,
+    /// Under `$literal`.
+    Literal,
+}
+
+impl Context {
+    /// The context of the value under `key`.
+    pub fn under(self, key: &str) -> Self {
+        match (self, key) {
+            (Self::Literal, _) | (Self::Expression, "$literal") => Self::Literal,
+            (Self::Stage, "$match") | (Self::Options, "query" | "restrictSearchWithMatch" | "filter") => {
+                Self::Query
+            }
+            (Self::Stage, "$search" | "$searchMeta") => Self::Query,
+            (Self::Stage, "$geoNear" | "$graphLookup" | "$lookup" | "$unionWith" | "$vectorSearch") => {
+                Self::Options
+            }
+            (Self::Stage, "$facet") | (Self::Options, "pipeline") => Self::Stage,
+            // The name of a facet.
+            (Self::Stage, _) if !key.starts_with('$') => Self::Stage,
+            (Self::Query, key) if key != "$expr" => Self::Query,
+            _ => Self::Expression,
+        }
+    }
+
+    /// `value` in a form that this place cannot take for a field reference.
+    pub fn quote(self, value: Bson) -> Bson {
+        let reads_fields = !matches!(self, Self::Query | Self::Literal);
+        if reads_fields
+            && any_leaf(&value, &mut |leaf| leaf.as_str().is_some_and(|text| text.starts_with('$')))
+        {
+            doc! { "$literal": value }.into()
+        } else {
+            value
+        }
+    }
+}
+
+/// Refuses a caller's value that MongoDB would read as an operator, a pattern or code.
+pub(crate) fn check_is_data(name: &str, value: &Bson) -> Result<()> {
+    if let Some(operator) = find_key_in(value, &|key| key.starts_with('$')) {
+        return Err(Error::invalid(format!(
+            "The variable `{name}` holds the operator `{operator}`; variables are data"
+        )));
+    }
+    let is_program = |leaf: &Bson| {
+        matches!(
+            leaf,
+            Bson::RegularExpression(_) | Bson::JavaScriptCode(_) | Bson::JavaScriptCodeWithScope(_)
+        )
+    };
+    if any_leaf(value, &mut { is_program }) {
+        return Err(Error::invalid(format!(
+            "The variable `{name}` holds a regular expression or code; variables are data"
+        )));
+    }
+    Ok(())
+}
+
+/// Copies `value`, replacing each part for which `replace` has a replacement.
+pub(crate) fn substitute(
+    value: &Bson,
+    context: Context,
+    replace: &impl Fn(&Bson, Context) -> Result<Option<Bson>>,
+) -> Result<Bson> {
+    if let Some(replacement) = replace(value, context)? {
+        return Ok(replacement);
+    }
+    match value {
+        Bson::Array(items) => items
+            .iter()
+            .map(|item| substitute(item, context, replace))
+            .collect::<Result<_>>()
+            .map(Bson::Array),
+        Bson::Document(fields) => {
+            let fields = fields
+                .iter()
+                .map(|(key, field)| Ok((key.clone(), substitute(field, context.under(key), replace)?)));
+            fields.collect::<Result<Document>>().map(Bson::Document)
+        }
+        other => Ok(other.clone()),
+    }
+}
+
+/// Replaces every `$var` in `value`.
+pub(crate) fn bind_value(value: &Bson, context: Context, variables: &impl Variables) -> Result<Bson> {
+    substitute(value, context, &|part, context| {
+        let Some((name, default)) = placeholder(part)? else { return Ok(None) };
+        match (variables.get(name), default) {
+            (Some(_), _) if context == Context::Stage => {
+                Err(Error::invalid(format!("The variable `{name}` cannot be a stage")))
+            }
+            (Some(given), _) => Ok(Some(context.quote(given))),
+            // The operator wrote the default, so it may be anything.
+            (None, Some(default)) => Ok(Some(default.clone())),
+            (None, None) => Err(Error::invalid(format!("The variable `{name}` is not bound"))
+                .with_hint(format!("Give it in avars, as in avars={{\"{name}\":…}}."))),
+        }
+    })
+}
+
+/// The name and default, if `value` is a `$var`.
+pub(super) fn placeholder(value: &Bson) -> Result<Option<(&str, Option<&Bson>)>> {
+    let Some(fields) = value.as_document() else { return Ok(None) };
+    match (fields.get("$var").map(crate::base::document::elements), fields.len()) {
+        (None, _) => Ok(None),
+        (Some([Bson::String(name)]), 1) => Ok(Some((name, None))),
+        (Some([Bson::String(name), default]), 1) => Ok(Some((name, Some(default)))),
+        _ => Err(Error::invalid("`$var` must be its object's only key, and hold a name or [name, default]")),
+    }
+}

@@ -1,0 +1,244 @@
+//! The paths and types of a collection's fields.
+
+use std::collections::BTreeSet;
+
+use bson::Bson;
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::rewrite::one_or_many;
+use crate::base::document::path;
+
+/// The segment that stands for every key of an object that is used as a map.
+pub(super) const ANY_KEY: &str = "*";
+
+/// A BSON type, as coarse as a caller needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum FieldType {
+    String,
+    Integer,
+    Number,
+    Decimal,
+    Boolean,
+    Date,
+    ObjectId,
+    Object,
+    Array,
+    Binary,
+    Timestamp,
+    Regex,
+    Other,
+    Null,
+}
+
+impl FieldType {
+    pub fn of(value: &Bson) -> Self {
+        match value {
+            Bson::String(_) => Self::String,
+            Bson::Int32(_) | Bson::Int64(_) => Self::Integer,
+            Bson::Double(_) => Self::Number,
+            Bson::Decimal128(_) => Self::Decimal,
+            Bson::Boolean(_) => Self::Boolean,
+            Bson::DateTime(_) => Self::Date,
+            Bson::ObjectId(_) => Self::ObjectId,
+            Bson::Document(_) => Self::Object,
+            Bson::Array(_) => Self::Array,
+            Bson::Binary(_) => Self::Binary,
+            Bson::Timestamp(_) => Self::Timestamp,
+            Bson::RegularExpression(_) => Self::Regex,
+            Bson::Null | Bson::Undefined => Self::Null,
+            _ => Self::Other,
+        }
+    }
+
+    /// Reads a JSON Schema `type` or a `bsonType`.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "string" => Self::String,
+            "integer" | "int" | "long" => Self::Integer,
+            "number" | "double" => Self::Number,
+            "decimal" => Self::Decimal,
+            "boolean" | "bool" => Self::Boolean,
+            "date" => Self::Date,
+            "objectId" => Self::ObjectId,
+            "object" => Self::Object,
+            "array" => Self::Array,
+            "binData" => Self::Binary,
+            "timestamp" => Self::Timestamp,
+            "regex" => Self::Regex,
+            "null" => Self::Null,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::Integer => "integer",
+            Self::Number => "number",
+            Self::Decimal => "decimal",
+            Self::Boolean => "boolean",
+            Self::Date => "date",
+            Self::ObjectId => "objectId",
+            Self::Object => "object",
+            Self::Array => "array",
+            Self::Binary => "binData",
+            Self::Timestamp => "timestamp",
+            Self::Regex => "regex",
+            Self::Other => "other",
+            Self::Null => "null",
+        }
+    }
+
+    /// The key of the object that holds this type in Extended JSON.
+    pub fn wrapper(self) -> Option<&'static str> {
+        WRAPPERS.iter().find(|(kind, _)| *kind == self).map(|(_, key)| *key)
+    }
+
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Self::Integer | Self::Number | Self::Decimal)
+    }
+}
+
+const WRAPPERS: [(FieldType, &str); 6] = [
+    (FieldType::ObjectId, "$oid"),
+    (FieldType::Date, "$date"),
+    (FieldType::Decimal, "$numberDecimal"),
+    (FieldType::Binary, "$binary"),
+    (FieldType::Timestamp, "$timestamp"),
+    (FieldType::Regex, "$regularExpression"),
+];
+
+/// What is known of one path. Arrays add no segment: `lines.sku` is a field of each element of `lines`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Field {
+    pub types: BTreeSet<FieldType>,
+    /// The types of its elements, where it is an array.
+    pub items: BTreeSet<FieldType>,
+    pub description: Option<String>,
+}
+
+impl Field {
+    /// The types that a filter's value is compared with: its own and its elements'.
+    pub fn value_types(&self) -> impl Iterator<Item = FieldType> {
+        self.types
+            .union(&self.items)
+            .copied()
+            .filter(|kind| !matches!(kind, FieldType::Null | FieldType::Array))
+    }
+
+    /// The one type of its values, if there is no doubt. Mixed numbers count as `Number`.
+    pub fn only_type(&self) -> Option<FieldType> {
+        let mut types = self.value_types();
+        let first = types.next()?;
+        types.try_fold(first, |seen, next| {
+            (seen.is_numeric() && next.is_numeric()).then_some(FieldType::Number)
+        })
+    }
+
+    /// For example `string`, `date|null` or `array<objectId>`.
+    pub fn type_name(&self) -> String {
+        let names = |types: &BTreeSet<FieldType>| {
+            let distinct = types
+                .iter()
+                .filter(|kind| **kind != FieldType::Integer || !types.contains(&FieldType::Number));
+            distinct.map(|kind| kind.name()).collect::<Vec<_>>().join("|")
+        };
+        match (self.types.is_empty(), self.items.is_empty()) {
+            (true, _) => "any".into(),
+            (false, true) => names(&self.types),
+            (false, false) => names(&self.types).replace("array", &format!("array<{}>", names(&self.items))),
+        }
+    }
+}
+
+/// Fields by path. A parent comes before its children.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Fields(pub(super) IndexMap<String, Field>);
+
+impl Fields {
+    /// The fields that a JSON Schema with no `$ref`, or a MongoDB `$jsonSchema`, declares.
+    pub fn from_schema(schema: &Value) -> Self {
+        let mut fields = Self::default();
+        fields.declare("", schema, false);
+        fields
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
+        self.0.iter().map(|(path, field)| (path.as_str(), field))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The field that `path` names, through array indexes and the keys of maps.
+    pub fn get(&self, path: &str) -> Option<&Field> {
+        self.0.get(path).or_else(|| self.resolve(path).ok().and_then(|known| self.0.get(&known)))
+    }
+
+    /// The listed path for `path`, or else the longest listed part of it, which may be empty.
+    pub fn resolve(&self, path: &str) -> Result<String, String> {
+        path.split('.').try_fold(String::new(), |known, segment| {
+            let listed = |key| Some(path::join(&known, key)).filter(|child| self.0.contains_key(child));
+            let is_array = self.0.get(&known).is_some_and(|field| field.types.contains(&FieldType::Array));
+            match listed(segment) {
+                Some(child) => Ok(child),
+                None if is_array && path::is_position(segment) => Ok(known),
+                None => listed(ANY_KEY).ok_or(known),
+            }
+        })
+    }
+
+    /// Whether any field is listed under `parent`.
+    pub fn has_children(&self, parent: &str) -> bool {
+        self.0.keys().any(|listed| parent.is_empty() || (listed != parent && path::is_within(listed, parent)))
+    }
+
+    fn declare(&mut self, at: &str, schema: &Value, as_items: bool) {
+        let names =
+            |keyword| schema.get(keyword).map_or(&[][..], one_or_many).iter().filter_map(Value::as_str);
+        let properties = schema.get("properties").and_then(Value::as_object);
+        let mentions = |key: &str| {
+            properties.is_some_and(|named| named.contains_key(key))
+                || names("required").any(|name| name == key)
+        };
+        let wrapped = WRAPPERS.iter().find(|(_, key)| mentions(key)).map(|(kind, _)| *kind);
+        if !at.is_empty() {
+            let field = self.0.entry(at.to_owned()).or_default();
+            let named = names("type").chain(names("bsonType")).filter_map(FieldType::named);
+            let listed =
+                schema.get("enum").map_or(&[][..], one_or_many).iter().filter(|value| value.is_string());
+            let types = named.filter(|kind| wrapped.is_none() || *kind != FieldType::Object).chain(wrapped);
+            let types = types.chain(listed.map(|_| FieldType::String));
+            if as_items {
+                field.items.extend(types)
+            } else {
+                field.types.extend(types)
+            }
+            if let Some(description) = schema.get("description").and_then(Value::as_str) {
+                field.description.get_or_insert_with(|| description.to_owned());
+            }
+        }
+        for (name, inner) in properties.into_iter().flatten().filter(|(name, _)| !name.starts_with('$')) {
+            self.declare(&path::join(at, name), inner, false);
+        }
+        let patterned = schema
+            .get("patternProperties")
+            .and_then(Value::as_object)
+            .into_iter()
+            .flat_map(|named| named.values());
+        for inner in patterned.chain(schema.get("additionalProperties").filter(|inner| inner.is_object())) {
+            self.declare(&path::join(at, ANY_KEY), inner, false);
+        }
+        for (keyword, as_items) in
+            [("items", true), ("allOf", as_items), ("anyOf", as_items), ("oneOf", as_items)]
+        {
+            schema
+                .get(keyword)
+                .map_or(&[][..], one_or_many)
+                .iter()
+                .for_each(|inner| self.declare(at, inner, as_items));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Everything that a request needs to know about definitions, at one moment.
+
+use std::sync::Arc;
+
+use bson::Document;
+use imbl::OrdMap;
+
+use crate::base::namespace::Namespace;
+use crate::config::settings::Settings;
+use crate::model::graphql::Apps;
+use crate::model::metadata::{Collection, CollectionInfo, DatabaseMetadata, Owner, SchemaStore};
+use crate::model::note::Note;
+use crate::model::permission::Acl;
+use crate::model::problem::Diagnostic;
+
+/// A database that has at least one collection.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Database {
+    pub metadata: Option<Arc<DatabaseMetadata>>,
+    pub collections: OrdMap<String, Arc<Collection>>,
+}
+
+/// Its maps are persistent, so the next snapshot shares all that did not change.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Snapshot {
+    pub databases: OrdMap<String, Database>,
+    pub schemas: SchemaStore,
+    pub acl: Arc<Acl>,
+    pub apps: Arc<Apps>,
+    pub notes: OrdMap<Namespace, Arc<[Note]>>,
+}
+
+impl Snapshot {
+    pub fn collection(&self, ns: &Namespace) -> Option<&Arc<Collection>> {
+        self.databases.get(&ns.db)?.collections.get(&ns.coll)
+    }
+
+    pub fn collections(&self) -> impl Iterator<Item = &Arc<Collection>> {
+        self.databases.values().flat_map(|database| database.collections.values())
+    }
+
+    pub fn database_metadata(&self, db: &str) -> Option<&DatabaseMetadata> {
+        self.databases.get(db)?.metadata.as_deref()
+    }
+
+    pub fn has(&self, owner: &Owner) -> bool {
+        match owner {
+            Owner::Database(db) => self.databases.contains_key(db),
+            Owner::Collection(ns) => self.collection(ns).is_some(),
+        }
+    }
+
+    /// The problems of every definition.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let databases = self
+            .databases
+            .iter()
+            .filter_map(|(name, database)| Some(database.metadata.as_ref()?.problems.at(name)));
+        let collections = self.collections().flat_map(|collection| collection.problems.at(&collection.ns));
+        databases
+            .flatten()
+            .chain(collections)
+            .chain(self.acl.diagnostics())
+            .chain(self.apps.diagnostics())
+            .collect()
+    }
+
+    /// Whether MongoDB keeps pre- and post-images of the collection's rows.
+    pub fn has_images(&self, ns: &Namespace) -> bool {
+        self.collection(ns)
+            .and_then(|collection| collection.info.as_ref())
+            .is_some_and(|info| info.has_images)
+    }
+
+    /// Sets a database's metadata document, compiling it if it is new. Returns whether anything changed.
+    pub fn set_database(&mut self, db: &str, stored: Option<Document>, settings: &Settings) -> bool {
+        if self
+            .databases
+            .get(db)
+            .is_some_and(|known| known.metadata.as_ref().map(|metadata| &metadata.stored) == stored.as_ref())
+        {
+            return false;
+        }
+        let metadata = stored.map(|stored| Arc::new(DatabaseMetadata::compile(stored, settings)));
+        metadata.iter().for_each(|metadata| metadata.problems.log(db));
+        self.databases.entry(db.to_owned()).or_default().metadata = metadata;
+        true
+    }
+
+    /// Sets what is known of a collection, compiling it if that is new. Returns whether anything changed.
+    pub fn set_collection(
+        &mut self,
+        ns: Namespace,
+        info: Option<CollectionInfo>,
+        stored: Option<Document>,
+        settings: &Settings,
+    ) -> bool {
+        let is_gone = info.is_none() && stored.is_none();
+        let is_known =
+            self.collection(&ns).map_or(is_gone, |known| known.comes_from(info.as_ref(), stored.as_ref()));
+        if ns.is_reserved() || is_known {
+            return false;
+        }
+        if is_gone {
+            self.databases.get_mut(&ns.db).map(|database| database.collections.remove(&ns.coll));
+        } else {
+            self.compile_collection(ns, info, stored, settings);
+        }
+        true
+    }
+
+    /// A copy that has `collection` in place of its namesake, to try a change on.
+    pub fn with_collection(&self, collection: Collection) -> Self {
+        let (mut copy, ns) = (self.clone(), collection.ns.clone());
+        copy.databases.entry(ns.db).or_default().collections.insert(ns.coll, Arc::new(collection));
+        copy
+    }
+
+    /// Compiles a collection again, which also retires what is cached about it.
+    pub(crate) fn recompile(&mut self, ns: &Namespace, settings: &Settings) -> bool {
+        let known = self.collection(ns).cloned();
+        known
+            .map(|known| self.compile_collection(ns.clone(), known.info.clone(), known.stored(), settings))
+            .is_some()
+    }
+
+    /// Compiles again the collections whose schemas have changed.
+    pub(crate) fn follow_schemas(&mut self, settings: &Settings) {
+        let outdated = self.collections().filter(|collection| !collection.schema_is_current(&self.schemas));
+        for ns in outdated.map(|collection| collection.ns.clone()).collect::<Vec<_>>() {
+            self.recompile(&ns, settings);
+        }
+    }
+
+    fn compile_collection(
+        &mut self,
+        ns: Namespace,
+        info: Option<CollectionInfo>,
+        stored: Option<Document>,
+        settings: &Settings,
+    ) {
+        let collection = Collection::compile(ns.clone(), info, stored, &mut self.schemas, settings);
+        collection.problems.log(&ns);
+        tracing::debug!(collection = %ns, "compiled");
+        self.databases.entry(ns.db).or_default().collections.insert(ns.coll, Arc::new(collection));
+    }
+}

@@ -1,0 +1,204 @@
+//! An HTTP request, whether it came over the network or from a tool call.
+
+use std::sync::OnceLock;
+
+use bson::{Bson, DateTime, Document};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method, StatusCode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode};
+
+use crate::base::document::all_of;
+use crate::base::ejson::{self, Cause, SyntaxError};
+use crate::base::error::{Error, Result};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const MAX_PARAMETERS: usize = 200;
+
+/// `text` as one path segment or one query value.
+pub(crate) fn encode(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, RESERVED)
+}
+
+pub(crate) fn decode(text: &str) -> Result<String> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    decoded.map(Into::into).map_err(|_| Error::invalid(format!("`{text}` is not percent-encoded UTF-8")))
+}
+
+/// Decoded query parameters, or the fields of a form.
+pub(crate) fn parse_query(text: &str) -> Result<Vec<(String, String)>> {
+    let decode_pair = |pair: &str| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Ok((decode(&name.replace('+', " "))?, decode(&value.replace('+', " "))?))
+    };
+    text.split('&').filter(|pair| !pair.is_empty()).map(decode_pair).collect()
+}
+
+/// What `how_to_call` prints and `api::run` runs.
+#[derive(Clone, Debug)]
+pub(crate) struct ApiRequest {
+    pub method: Method,
+    /// Still percent-encoded.
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    pub headers: HeaderMap,
+    body: Bytes,
+    /// What `@now` stands for.
+    pub received: DateTime,
+    /// Parsed at most once, and not at all for a request that is refused without looking at it.
+    parsed_body: OnceLock<Result<Option<Bson>>>,
+}
+
+impl ApiRequest {
+    pub fn new(method: Method, path: impl Into<String>) -> Self {
+        Self {
+            method,
+            path: path.into(),
+            query: Vec::new(),
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            received: DateTime::now(),
+            parsed_body: OnceLock::new(),
+        }
+    }
+
+    pub fn from_network(parts: http::request::Parts, body: Bytes) -> Result<Self> {
+        let query = parse_query(parts.uri.query().unwrap_or_default())?;
+        if query.len() > MAX_PARAMETERS {
+            return Err(Error::limit(format!(
+                "A request may have at most {MAX_PARAMETERS} query parameters"
+            )));
+        }
+        Ok(Self { query, headers: parts.headers, body, ..Self::new(parts.method, parts.uri.path()) })
+    }
+
+    #[must_use]
+    pub fn with_parameter(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.query.push((name.to_owned(), value.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn with_json(mut self, body: &Bson) -> Self {
+        self.headers.insert(CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        Self {
+            body: ejson::to_json(body, ejson::JsonMode::Exact).into(),
+            parsed_body: OnceLock::new(),
+            ..self
+        }
+    }
+
+    pub fn raw_body(&self) -> &[u8] {
+        &self.body
+    }
+
+    pub fn query_string(&self) -> String {
+        let pairs = self.query.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value)));
+        pairs.collect::<Vec<_>>().join("&")
+    }
+
+    pub fn path_and_query(&self) -> String {
+        if self.query.is_empty() {
+            self.path.clone()
+        } else {
+            format!("{}?{}", self.path, self.query_string())
+        }
+    }
+
+    pub fn parameters<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.query.iter().filter(move |(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn parameter<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.parameters(name).next()
+    }
+
+    pub fn header(&self, name: impl http::header::AsHeaderName) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The content type, in lower case and without parameters such as `charset`.
+    pub fn media_type(&self) -> Option<String> {
+        Some(self.header(CONTENT_TYPE)?.split(';').next()?.trim().to_lowercase())
+    }
+
+    /// Every `filter` parameter, joined.
+    pub fn filter(&self, max_depth: usize) -> Result<Document> {
+        let filters = self
+            .parameters("filter")
+            .filter(|text| !text.trim().is_empty())
+            .map(|text| parse_object("filter", text, max_depth));
+        filters.collect::<Result<Vec<_>>>().map(all_of)
+    }
+
+    /// The body, where the method takes one and it is not empty.
+    pub fn body(&self, max_depth: usize) -> Result<Option<&Bson>> {
+        self.parsed_body
+            .get_or_init(|| self.parse_body(max_depth))
+            .as_ref()
+            .map(Option::as_ref)
+            .map_err(Error::clone)
+    }
+
+    fn parse_body(&self, max_depth: usize) -> Result<Option<Bson>> {
+        if !matches!(self.method, Method::POST | Method::PUT | Method::PATCH)
+            || self.body.trim_ascii().is_empty()
+        {
+            return Ok(None);
+        }
+        match self.media_type().as_deref() {
+            None | Some("application/json" | "application/hal+json") => {
+                ejson::parse_bytes(&self.body, max_depth)
+                    .map(Some)
+                    .map_err(|error| Error::from(error).within("The body"))
+            }
+            Some("application/x-www-form-urlencoded") => parse_form(&self.body, max_depth).map(Some),
+            Some(other) => Err(Error::invalid(format!(
+                "The content type `{other}` is not supported; send application/json"
+            ))
+            .with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE)),
+        }
+    }
+}
+
+fn parse_form(body: &[u8], max_depth: usize) -> Result<Bson> {
+    let text = std::str::from_utf8(body).map_err(|_| Error::invalid("The form is not UTF-8"))?;
+    // What `curl -d '{…}'` sends. Read as a form, it would store the whole text as one field's name.
+    if text.trim_start_matches(['\u{feff}', ' ', '\n', '\r', '\t']).starts_with(['{', '[']) {
+        return Err(Error::invalid("The body looks like JSON, but its content type says that it is a form")
+            .with_hint("Send the header Content-Type: application/json."));
+    }
+    let mut form = Document::new();
+    for (name, value) in parse_query(text)? {
+        let value = ejson::parse(&value, max_depth)
+            .ok()
+            .filter(|parsed| !matches!(parsed, Bson::RegularExpression(_)))
+            .unwrap_or(value.into());
+        if name.contains('\0') || form.insert(name.as_str(), value).is_some() {
+            return Err(Error::invalid(format!(
+                "The form's field `{}` is given twice, or is not a legal name",
+                name.escape_debug()
+            )));
+        }
+    }
+    Ok(form.into())
+}
+
+/// The JSON object in the parameter `name`.
+pub(crate) fn parse_object(name: &str, text: &str, max_depth: usize) -> Result<Document> {
+    match ejson::parse(text, max_depth)
+        .map_err(|error| Error::from(error).within(format_args!("`{name}`")))?
+    {
+        Bson::Document(object) => Ok(object),
+        _ => Err(Error::invalid(format!("`{name}` must be a JSON object"))),
+    }
+}
+
+impl From<SyntaxError> for Error {
+    fn from(error: SyntaxError) -> Self {
+        match error.cause {
+            Cause::Malformed(_) => Self::invalid(error.to_string()),
+            Cause::TooDeep(_) => Self::limit(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! What is asked and what is answered, as types. Nothing here does I/O.
+
+pub(crate) mod http;
+pub(crate) mod operation;
+pub(crate) mod outcome;
+pub(crate) mod route;

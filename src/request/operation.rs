@@ -1,0 +1,348 @@
+//! What a request asks for, with no HTTP left in it. `api` parses these, `acl` restricts them and `engine` runs them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bson::{Bson, Document};
+use mongodb::options::{Hint, ReadConcern, SelectionCriteria, WriteConcern};
+
+use crate::base::document::Update;
+use crate::base::namespace::Namespace;
+use crate::model::graphql::{Prepared, Reply, RunAs, Service};
+use crate::model::metadata::{Owner, StoredPipeline};
+
+/// One request's meaning.
+#[derive(Debug)]
+pub(crate) enum Operation {
+    Find(Find),
+    Count(Count),
+    Aggregate(Aggregate),
+    Write(Write),
+    Manage(Manage),
+    Watch(Watch),
+    Annotate(Annotate),
+    Invoke(Invoke),
+    QueryApp(Box<QueryApp>),
+}
+
+/// Where a read is served from, and how durable its data or a write must be.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Concerns {
+    pub read: Option<ReadConcern>,
+    pub write: Option<WriteConcern>,
+    pub preference: Option<SelectionCriteria>,
+}
+
+/// `page` and `pagesize`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Page {
+    /// From 1.
+    pub number: u32,
+    pub size: u32,
+}
+
+impl Page {
+    pub fn skip(self) -> u64 {
+        u64::from(self.number.saturating_sub(1)) * u64::from(self.size)
+    }
+}
+
+/// How a count is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Counting {
+    Exact,
+    Estimated,
+}
+
+/// Reads documents.
+#[derive(Debug)]
+pub(crate) struct Find {
+    pub ns: Namespace,
+    pub filter: Document,
+    pub keys: Document,
+    /// Paths of relation names, such as `lines.supplier`.
+    pub expand: Vec<String>,
+
+    pub selection: Selection,
+    pub concerns: Concerns,
+}
+
+/// Which of the matching documents are wanted.
+#[derive(Debug)]
+pub(crate) enum Selection {
+    One(Bson),
+    Many(Listing),
+}
+
+/// A page of a collection.
+#[derive(Debug)]
+pub(crate) struct Listing {
+    /// `None` is the default order, newest first. An empty one is no order.
+    pub sort: Option<Document>,
+    pub hint: Option<Hint>,
+    pub page: Page,
+    /// An empty one starts at `page`, and asks for a cursor back.
+    pub cursor: Option<String>,
+    pub counting: Option<Counting>,
+}
+
+/// Counts documents.
+#[derive(Debug)]
+pub(crate) struct Count {
+    pub ns: Namespace,
+    pub filter: Document,
+    pub counting: Counting,
+    pub hint: Option<Hint>,
+    pub concerns: Concerns,
+}
+
+/// A stored pipeline, and what the caller gives for its variables.
+#[derive(Clone, Debug)]
+pub(crate) struct Invocation {
+    pub pipeline: Arc<StoredPipeline>,
+    pub variables: Document,
+    pub page: Page,
+}
+
+/// Runs a pipeline.
+#[derive(Debug)]
+pub(crate) struct Aggregate {
+    pub ns: Namespace,
+    pub stages: Stages,
+    pub cursor: Option<String>,
+    pub concerns: Concerns,
+}
+
+/// Whose pipeline it is.
+#[derive(Debug)]
+pub(crate) enum Stages {
+    Stored(Invocation),
+    AdHoc(Vec<Document>),
+}
+
+/// An [`Aggregate`] whose stages are bound and start with the caller's restrictions.
+#[derive(Debug)]
+pub(crate) struct BoundPipeline {
+    pub ns: Namespace,
+    pub stages: Vec<Document>,
+    pub allow_disk_use: bool,
+    pub writes: bool,
+    pub cursor: Option<String>,
+    pub concerns: Concerns,
+}
+
+/// A read that another read needs: a relation, a GraphQL mapping or a sample.
+#[derive(Clone, Debug)]
+pub(crate) struct Lookup {
+    pub ns: Namespace,
+    pub stages: Vec<Document>,
+    pub allow_disk_use: bool,
+}
+
+/// What a write does where the document exists, and where it does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WriteMode {
+    Insert,
+    Update,
+    Upsert,
+}
+
+/// `If-Match` and `checkEtag`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Precondition {
+    pub if_match: Option<String>,
+    /// Whether a write without `if_match` is refused.
+    pub demanded: bool,
+}
+
+/// Changes documents.
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub ns: Namespace,
+
+    pub filter: Document,
+    pub mutation: Mutation,
+    pub precondition: Precondition,
+    pub concern: Option<WriteConcern>,
+}
+
+impl Write {
+    pub fn new(ns: Namespace, filter: Document, mutation: Mutation) -> Self {
+        Self { ns, filter, mutation, precondition: Precondition::default(), concern: None }
+    }
+}
+
+/// The change that a write makes.
+#[derive(Clone, Debug)]
+pub(crate) enum Mutation {
+    /// Stores a whole document.
+    Store(Document, WriteMode),
+    StoreMany(Vec<Document>, WriteMode),
+    Update(Bson, Modification, WriteMode),
+    UpdateMany(Update),
+    Delete(Bson),
+    DeleteMany,
+}
+
+impl Mutation {
+    /// The whole documents that it stores.
+    pub fn documents_mut(&mut self) -> &mut [Document] {
+        match self {
+            Self::Store(document, _) => std::slice::from_mut(document),
+            Self::StoreMany(documents, _) => documents,
+            _ => &mut [],
+        }
+    }
+
+    /// The operators that it applies.
+    pub fn update_mut(&mut self) -> Option<&mut Update> {
+        match self {
+            Self::Update(_, Modification::Operators(update), _) | Self::UpdateMany(update) => Some(update),
+            _ => None,
+        }
+    }
+
+    /// Whether it cannot touch a document that exists.
+    pub fn only_inserts(&self) -> bool {
+        matches!(self, Self::Store(_, WriteMode::Insert) | Self::StoreMany(_, WriteMode::Insert))
+    }
+
+    pub fn may_insert(&self) -> bool {
+        match self {
+            Self::Store(_, mode) | Self::StoreMany(_, mode) | Self::Update(_, _, mode) => {
+                *mode != WriteMode::Update
+            }
+            Self::UpdateMany(_) | Self::Delete(_) | Self::DeleteMany => false,
+        }
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self, Self::Delete(_) | Self::DeleteMany)
+    }
+
+    /// Whether a filter alone chooses its documents.
+    pub fn is_filtered(&self) -> bool {
+        matches!(self, Self::UpdateMany(_) | Self::DeleteMany)
+    }
+
+    /// The `_id` of the one document that it names.
+    pub fn id(&self) -> Option<&Bson> {
+        match self {
+            Self::Store(document, _) => document.get("_id"),
+            Self::Update(id, ..) | Self::Delete(id) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+/// How a PATCH changes one document.
+#[derive(Clone, Debug)]
+pub(crate) enum Modification {
+    Operators(Update),
+    Pipeline(Vec<Document>),
+}
+
+/// Reads or changes databases, collections and indexes.
+#[derive(Debug)]
+pub(crate) enum Manage {
+    /// The names of databases, or of one's collections. With no page, their number.
+    Names(Option<String>, Option<Page>),
+    ReadMetadata(Owner),
+    ReplaceMetadata(Owner, Document, Precondition),
+    UpdateMetadata(Owner, Update, Precondition),
+    Drop(Owner, Precondition),
+    ListIndexes(Namespace),
+    CreateIndex {
+        ns: Namespace,
+        name: String,
+        keys: Document,
+        options: Document,
+    },
+    DropIndex(Namespace, String),
+}
+
+/// Follows a stored change stream.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    pub ns: Namespace,
+    pub invocation: Invocation,
+    /// The value that `notify_when` looks for.
+    pub audience: Option<String>,
+    pub delivery: Delivery,
+}
+
+/// How events reach the caller.
+#[derive(Clone, Debug)]
+pub(crate) enum Delivery {
+    /// Over an open connection, after the event with this id.
+    Push {
+        after: Option<String>,
+    },
+    Poll {
+        wait: Duration,
+        max_events: usize,
+        cursor: Option<String>,
+    },
+}
+
+/// A change stream's pipeline, bound and behind the caller's restrictions. Equal ones share a cursor.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BoundStream {
+    pub ns: Namespace,
+    pub stages: Vec<Document>,
+    /// Whether events carry pre- and post-images rather than a later lookup.
+    pub images: bool,
+    /// Whether the caller is kept from some rows or fields.
+    pub is_restricted: bool,
+    /// The field of the event that `notify_when` reads.
+    pub audience_field: Option<String>,
+    /// The definition that it came from.
+    pub revision: u64,
+}
+
+/// Leaves a note on a collection.
+#[derive(Debug)]
+pub(crate) struct Annotate {
+    pub ns: Namespace,
+    pub text: String,
+}
+
+/// Calls a registered function.
+#[derive(Clone, Debug)]
+pub(crate) struct Invoke {
+    pub name: String,
+    pub arguments: Document,
+}
+
+/// Runs a GraphQL query.
+#[derive(Debug)]
+pub(crate) struct QueryApp {
+    pub service: Arc<Service>,
+    pub run_as: RunAs,
+    /// The valid query, or the reply that refuses it.
+    pub query: Result<Prepared, Reply>,
+}
+
+/// What differs between a network request and a tool call. It is never printed, and permissions never see it.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Profile {
+    #[default]
+    Http,
+    Agent(AgentCall),
+}
+
+impl Profile {
+    pub fn agent(&self) -> Option<&AgentCall> {
+        if let Self::Agent(call) = self { Some(call) } else { None }
+    }
+}
+
+/// The tool call behind a request.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct AgentCall {
+    pub resource: String,
+    pub action: String,
+    pub dry_run: bool,
+    pub confirm: Option<String>,
+    pub idempotency_key: Option<String>,
+}

@@ -1,0 +1,269 @@
+//! The URL grammar, both ways. A path is split and decoded once, and permissions and the engine read the result.
+
+#[cfg(test)]
+mod tests;
+
+use bson::Bson;
+use http::Method;
+
+use crate::base::document::as_number;
+use crate::base::ejson::{self, JsonMode};
+use crate::base::error::{Error, Result};
+use crate::base::namespace::{Namespace, SCHEMAS};
+use crate::config::mount::{self, Mount};
+use crate::request::http::{decode, encode};
+
+/// The first segment of a registered function's path.
+const FUNCTIONS: &str = "_functions";
+/// The first segment of a GraphQL app's path.
+const GRAPHQL: &str = "graphql";
+/// Paths that the server answers itself, and so no mount can use.
+const BUILT_IN_PATHS: [&str; 10] =
+    ["mcp", "ping", "ready", "metrics", "openapi.json", "token", "logout", "authorize", "register", "revoke"];
+/// The same, for every path that starts with one of these.
+const BUILT_IN_PREFIXES: [&str; 5] = [FUNCTIONS, GRAPHQL, "console", "roles", ".well-known"];
+/// Segments that are never a document's id.
+const KEYWORDS: [&str; 10] =
+    ["_meta", "_size", "_indexes", "_aggrs", "_streams", "_notes", "*", ".", "..", ""];
+/// Ids that stand for a value, in any case.
+const CONSTANT_IDS: [(&str, Bson); 5] = [
+    ("_null", Bson::Null),
+    ("_true", Bson::Boolean(true)),
+    ("_false", Bson::Boolean(false)),
+    ("_MinKey", Bson::MinKey),
+    ("_MaxKey", Bson::MaxKey),
+];
+
+/// What a path names.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Target {
+    Cluster(Place),
+    Database(String, Place),
+    Collection(Namespace, Place),
+    Function(String),
+    /// A GraphQL app.
+    App(String),
+    /// No mount covers the path, or the grammar has no such form.
+    Nowhere,
+}
+
+/// A part of the cluster, a database or a collection.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Place {
+    Itself,
+    Size,
+    Meta,
+    Document(String),
+    /// A document whose id is not known yet. Only the catalog asks about this.
+    AnyDocument,
+    Bulk,
+    Indexes,
+    Index(String),
+    Aggregation(String),
+    Stream(String),
+    Notes,
+    /// `_aggrs` or `_streams`, with no name after it.
+    Unnamed,
+}
+
+impl Place {
+    fn parse(segments: &[&str]) -> Option<Self> {
+        Some(match *segments {
+            [] => Self::Itself,
+            ["_size"] => Self::Size,
+            ["_meta"] => Self::Meta,
+            ["*"] => Self::Bulk,
+            ["_notes"] => Self::Notes,
+            ["_indexes"] => Self::Indexes,
+            ["_aggrs" | "_streams"] => Self::Unnamed,
+            ["_indexes", name] => Self::Index(name.into()),
+            ["_aggrs", name] => Self::Aggregation(name.into()),
+            ["_streams", name] => Self::Stream(name.into()),
+            [id] => Self::Document(id.into()),
+            _ => return None,
+        })
+    }
+
+    fn segments(&self) -> Vec<&str> {
+        match self {
+            Self::Itself | Self::AnyDocument => vec![],
+            Self::Size => vec!["_size"],
+            Self::Meta => vec!["_meta"],
+            Self::Bulk => vec!["*"],
+            Self::Notes => vec!["_notes"],
+            Self::Indexes => vec!["_indexes"],
+            Self::Unnamed => vec!["_aggrs"],
+            Self::Index(name) => vec!["_indexes", name],
+            Self::Aggregation(name) => vec!["_aggrs", name],
+            Self::Stream(name) => vec!["_streams", name],
+            Self::Document(id) => vec![id],
+        }
+    }
+}
+
+/// A request's path, and what it names.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Route {
+    /// Decoded, and before any mount applies. Predicates read these.
+    pub segments: Vec<String>,
+    pub target: Target,
+}
+
+impl Route {
+    pub fn parse(path: &str, mounts: &[Mount]) -> Result<Self> {
+        let trimmed = path.trim_end_matches('/');
+        let segments = trimmed.split('/').skip(1).map(decode).collect::<Result<Vec<_>>>()?;
+        if !path.starts_with('/')
+            || segments.iter().any(|segment| matches!(segment.as_str(), "" | "." | ".."))
+        {
+            return Err(Error::invalid("A path starts with `/`, and has no `//`, `.` or `..` in it"));
+        }
+        Ok(Self::of_segments(segments, mounts))
+    }
+
+    fn of_segments(segments: Vec<String>, mounts: &[Mount]) -> Self {
+        let target = match segments.as_slice() {
+            [first, name] if first == FUNCTIONS => Some(Target::Function(name.clone())),
+            [first, name] if first == GRAPHQL => Some(Target::App(name.clone())),
+            [only] if BUILT_IN_PATHS.contains(&only.as_str()) => None,
+            [first, ..] if BUILT_IN_PREFIXES.contains(&first.as_str()) => None,
+            _ => mount::resolve(mounts, &segments).and_then(|resolved| target_of(&resolved)),
+        };
+        Self { segments, target: target.unwrap_or(Target::Nowhere) }
+    }
+
+    /// The route that names `target`, if any path does.
+    pub fn to(target: &Target, mounts: &[Mount]) -> Option<Self> {
+        let (names, place) = match target {
+            Target::Cluster(place) => (vec![], place),
+            Target::Database(db, place) => (vec![db.as_str()], place),
+            Target::Collection(ns, place) => (vec![ns.db.as_str(), &ns.coll], place),
+            Target::Function(name) => {
+                return Some(Self::of_segments(vec![FUNCTIONS.into(), name.clone()], mounts));
+            }
+            Target::App(name) => return Some(Self::of_segments(vec![GRAPHQL.into(), name.clone()], mounts)),
+            Target::Nowhere => return None,
+        };
+        let resolved: Vec<String> = names.into_iter().chain(place.segments()).map(str::to_owned).collect();
+        if resolved.iter().any(|segment| matches!(segment.as_str(), "" | "." | "..")) {
+            return None;
+        }
+        mount::candidates(mounts, &resolved)
+            .map(|segments| Self::of_segments(segments, mounts))
+            .find(|route| route.target == *target)
+    }
+
+    /// The route of a collection itself.
+    pub fn to_collection(ns: &Namespace, mounts: &[Mount]) -> Option<Self> {
+        Self::to(&Target::Collection(ns.clone(), Place::Itself), mounts)
+    }
+
+    /// Another place of the same collection, through the same mount.
+    #[must_use]
+    pub fn at(&self, place: Place) -> Self {
+        let Target::Collection(ns, current) = &self.target else { return self.clone() };
+        let base =
+            self.segments.iter().take(self.segments.len().saturating_sub(current.segments().len())).cloned();
+        let segments = base.chain(place.segments().into_iter().map(str::to_owned)).collect();
+        Self { segments, target: Target::Collection(ns.clone(), place) }
+    }
+
+    /// The percent-encoded path.
+    pub fn path(&self) -> String {
+        let encoded = self
+            .segments
+            .iter()
+            .map(|segment| if segment == "*" { "*".into() } else { encode(segment).to_string() });
+        format!("/{}", encoded.collect::<Vec<_>>().join("/"))
+    }
+
+    /// Whether one more segment, a document's id, follows the known ones.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self.target, Target::Collection(_, Place::AnyDocument))
+    }
+
+    /// Whether `method` here can change anything.
+    pub fn writes(&self, method: &Method) -> bool {
+        !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
+            && !matches!(self.target, Target::App(_))
+    }
+
+    /// Whether `method` here needs `allowManagementRequests`.
+    pub fn manages(&self, method: &Method) -> bool {
+        match &self.target {
+            Target::Database(_, place) => *place == Place::Meta || method != Method::GET,
+            Target::Collection(ns, _) if ns.coll == SCHEMAS => true,
+            Target::Collection(_, Place::Itself) => !matches!(*method, Method::GET | Method::POST),
+            Target::Collection(_, place) => matches!(place, Place::Meta | Place::Indexes | Place::Index(_)),
+            _ => false,
+        }
+    }
+}
+
+fn target_of(resolved: &[String]) -> Option<Target> {
+    let resolved: Vec<&str> = resolved.iter().map(String::as_str).collect();
+    Some(match resolved.as_slice() {
+        rest @ ([] | ["_size"]) => Target::Cluster(Place::parse(rest)?),
+        [db, rest @ ..] if matches!(rest, [] | ["_size" | "_meta"]) => {
+            Target::Database((*db).into(), Place::parse(rest)?)
+        }
+        [db, coll, rest @ ..] if !KEYWORDS.contains(coll) => {
+            Target::Collection(Namespace::new(*db, *coll), Place::parse(rest)?)
+        }
+        _ => return None,
+    })
+}
+
+/// Whether `segment`, after a collection, names a document.
+pub(crate) fn may_be_id(segment: &str) -> bool {
+    !KEYWORDS.contains(&segment)
+}
+
+/// The `_id` that a segment stands for under the parameter `id_type`.
+pub(crate) fn parse_id(segment: &str, id_type: Option<&str>) -> Result<Bson> {
+    let id_type = id_type.map_or_else(|| "string_oid".into(), str::to_lowercase);
+    let object_id = || segment.parse().ok().map(Bson::ObjectId);
+    let id = match id_type.as_str() {
+        "string_oid" => object_id().or_else(|| Some(segment.into())),
+        "oid" => object_id(),
+        "string" => Some(segment.into()),
+        "number" => ejson::parse(segment, 2)
+            .ok()
+            .filter(|id| as_number(id).is_some() || matches!(id, Bson::Decimal128(_))),
+        "date" => segment.parse().ok().map(|millis| bson::DateTime::from_millis(millis).into()),
+        "boolean" => segment.to_lowercase().parse().ok().map(Bson::Boolean),
+        // Permissions judge the path, so a parameter must not swap its id for an unrelated one.
+        "minkey" | "maxkey" | "null" if !segment.eq_ignore_ascii_case(&id_type) => None,
+        "minkey" => Some(Bson::MinKey),
+        "maxkey" => Some(Bson::MaxKey),
+        "null" => Some(Bson::Null),
+        _ => {
+            let known =
+                ["string_oid", "oid", "string", "number", "date", "boolean", "minkey", "maxkey", "null"];
+            return Err(Error::invalid(format!("`{id_type}` is not an id_type")).suggesting(&id_type, known));
+        }
+    };
+    let constant =
+        CONSTANT_IDS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(segment)).map(|(_, id)| id);
+    constant.or(id).ok_or_else(|| Error::invalid(format!("The id `{segment}` is not of id_type {id_type}")))
+}
+
+/// The segment and `id_type` that stand for `id`, if a URL can name it.
+pub(crate) fn render_id(id: &Bson) -> Option<(String, Option<&'static str>)> {
+    let (segment, id_type) = match id {
+        Bson::ObjectId(id) => (id.to_hex(), None),
+        Bson::String(text) => (text.clone(), text.parse::<bson::oid::ObjectId>().is_ok().then_some("STRING")),
+        Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) | Bson::Decimal128(_) => {
+            (ejson::to_json(id, JsonMode::Standard), Some("NUMBER"))
+        }
+        Bson::DateTime(date) => (date.timestamp_millis().to_string(), Some("DATE")),
+        _ => {
+            return CONSTANT_IDS
+                .into_iter()
+                .find(|(_, constant)| constant == id)
+                .map(|(name, _)| (name.to_owned(), None));
+        }
+    };
+    let is_constant = CONSTANT_IDS.iter().any(|(name, _)| name.eq_ignore_ascii_case(&segment));
+    (may_be_id(&segment) && !is_constant).then_some((segment, id_type))
+}

@@ -1,0 +1,79 @@
+//! Reads definitions from MongoDB. What the MongoDB user may not read counts as absent.
+
+use std::collections::HashMap;
+
+use bson::{Document, RawDocumentBuf, doc};
+use futures::TryStreamExt;
+use mongodb::Client;
+use mongodb::error::Result;
+
+use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
+use crate::model::metadata::{CollectionInfo, Owner};
+use crate::store::cluster::is_unauthorized;
+
+/// All the definitions of one database.
+pub(crate) struct StoredDatabase {
+    pub name: String,
+    pub collections: HashMap<String, CollectionInfo>,
+    pub properties: HashMap<Owner, Document>,
+    pub schemas: Vec<Document>,
+}
+
+pub(crate) async fn database_names(client: &Client) -> Result<Vec<String>> {
+    let names = client.list_database_names().authorized_databases(true).await?;
+    Ok(names.into_iter().filter(|name| !is_reserved_db(name)).collect())
+}
+
+pub(crate) async fn database(client: &Client, name: String) -> Result<StoredDatabase> {
+    let collections = collections(client, &name, doc! {}).await?;
+    let all_of = async |coll: &str| {
+        if collections.contains_key(coll) {
+            documents(client, &Namespace::new(&name, coll), doc! {}).await
+        } else {
+            Ok(Vec::new())
+        }
+    };
+    let owned = |stored: Document| Some((Owner::of_properties(&name, stored.get_str("_id").ok()?)?, stored));
+    let properties = all_of(PROPERTIES).await?.into_iter().filter_map(owned).collect();
+    let schemas = all_of(SCHEMAS).await?;
+    Ok(StoredDatabase { name, collections, properties, schemas })
+}
+
+pub(crate) async fn collections(
+    client: &Client,
+    db: &str,
+    filter: Document,
+) -> Result<HashMap<String, CollectionInfo>> {
+    let list = async |names_only: bool| {
+        let command = doc! { "listCollections": 1, "filter": &filter, "nameOnly": names_only, "authorizedCollections": names_only };
+        client.database(db).run_cursor_command(command).await?.try_collect::<Vec<Document>>().await
+    };
+    let entries = match list(false).await {
+        Err(error) if is_unauthorized(&error) => absent_if_unauthorized(list(true).await)?,
+        listed => listed?,
+    };
+    Ok(entries
+        .iter()
+        .filter_map(|entry| Some((entry.get_str("name").ok()?.to_owned(), CollectionInfo::read(entry))))
+        .collect())
+}
+
+pub(crate) async fn properties(client: &Client, owner: &Owner) -> Result<Option<Document>> {
+    Ok(documents(client, &owner.properties(), doc! { "_id": owner.properties_id() }).await?.pop())
+}
+
+pub(crate) async fn documents(client: &Client, ns: &Namespace, filter: Document) -> Result<Vec<Document>> {
+    let found = async { ns.on::<RawDocumentBuf>(client).find(filter).await?.try_collect::<Vec<_>>().await };
+    let readable = |raw: RawDocumentBuf| {
+        Document::try_from(raw)
+            .inspect_err(
+                |error| tracing::warn!(place = %ns, %error, "a document is not valid BSON and is left out"),
+            )
+            .ok()
+    };
+    Ok(absent_if_unauthorized(found.await)?.into_iter().filter_map(readable).collect())
+}
+
+fn absent_if_unauthorized<T: Default>(result: Result<T>) -> Result<T> {
+    result.or_else(|error| if is_unauthorized(&error) { Ok(T::default()) } else { Err(error) })
+}

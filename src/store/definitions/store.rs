@@ -1,0 +1,305 @@
+//! Holds the current snapshot, and builds the next from what has changed.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use bson::doc;
+use futures::{StreamExt, TryStreamExt};
+use mongodb::Client;
+use mongodb::error::Result;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::accounts::{Cached, User};
+use super::fetch::{self, StoredDatabase};
+use super::health::Health;
+use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
+use crate::config::settings::Settings;
+use crate::model::metadata::Owner;
+use crate::model::note::Note;
+use crate::model::snapshot::Snapshot;
+use crate::store::records::{self, ApiKey, Grant, OrphanedKeys};
+
+const CONCURRENT_DATABASES: usize = 4;
+/// Past this many changes, reading everything takes fewer round trips.
+const MANY_CHANGES: usize = 200;
+
+/// Something in MongoDB that must be read again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Change {
+    Everything,
+    Database(String),
+    Collection(Namespace),
+    Indexes(Namespace),
+    Schemas(String),
+    Permissions,
+    Apps,
+    Notes,
+    /// One user, or any.
+    Users(Option<String>),
+    /// One API key, or any.
+    Keys(Option<String>),
+    /// One OAuth grant, or any.
+    Grants(Option<String>),
+}
+
+impl Change {
+    /// What a write to the document `id` of `ns` changes, if `ns` holds definitions. No `id` means any document.
+    pub fn of_write(ns: &Namespace, id: Option<&str>, settings: &Settings) -> Option<Self> {
+        Some(match ns.coll.as_str() {
+            _ if *ns == settings.auth.users => Self::Users(id.map(str::to_owned)),
+            _ if *ns == settings.auth.acl => Self::Permissions,
+            _ if *ns == settings.graphql.apps => Self::Apps,
+            _ if *ns == records::keys() => Self::Keys(id.map(str::to_owned)),
+            _ if *ns == records::grants() => Self::Grants(id.map(str::to_owned)),
+            _ if *ns == records::notes() => Self::Notes,
+            _ if is_reserved_db(&ns.db) => return None,
+            SCHEMAS => Self::Schemas(ns.db.clone()),
+            PROPERTIES => match id.and_then(|id| Owner::of_properties(&ns.db, id)) {
+                Some(Owner::Collection(described)) => Self::Collection(described),
+                _ => Self::Database(ns.db.clone()),
+            },
+            _ => return None,
+        })
+    }
+
+    /// The collections, besides `_properties` and `_schemas`, that [`Change::of_write`] knows.
+    pub(crate) fn watched(settings: &Settings) -> Vec<Namespace> {
+        vec![
+            settings.auth.users.clone(),
+            settings.auth.acl.clone(),
+            settings.graphql.apps.clone(),
+            records::keys(),
+            records::grants(),
+            records::notes(),
+        ]
+    }
+}
+
+/// The one source of definitions and accounts for this node.
+pub(crate) struct Store {
+    client: Client,
+    pub(crate) settings: Arc<Settings>,
+    current: ArcSwap<Snapshot>,
+    /// Held from reading to publishing, so that an older reading never replaces a newer.
+    refreshing: tokio::sync::Mutex<()>,
+    on_publish: Mutex<Vec<Box<dyn Fn() + Send + Sync>>>,
+    recheck: watch::Sender<()>,
+    pub users: Cached<User>,
+    pub keys: Cached<ApiKey>,
+    pub grants: Cached<Grant>,
+    /// Set on a node that serves, and may write Docent's database.
+    pub orphaned_keys: OnceLock<OrphanedKeys>,
+    pub health: Health,
+}
+
+impl Store {
+    /// A store with an empty snapshot.
+    pub fn new(client: Client, settings: Arc<Settings>) -> Self {
+        Self {
+            users: Cached::new(client.clone(), settings.auth.users.clone()),
+            keys: Cached::new(client.clone(), records::keys()),
+            grants: Cached::new(client.clone(), records::grants()),
+            orphaned_keys: OnceLock::new(),
+            health: Health::new(Duration::from_secs(settings.limits.max_stale_seconds.into())),
+            current: ArcSwap::default(),
+            refreshing: tokio::sync::Mutex::default(),
+            on_publish: Mutex::default(),
+            recheck: watch::Sender::new(()),
+            client,
+            settings,
+        }
+    }
+
+    /// The latest snapshot, however old.
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.current.load_full()
+    }
+
+    /// The snapshot for one request.
+    pub fn snapshot(&self) -> crate::base::error::Result<Arc<Snapshot>> {
+        self.health.check().map(|()| self.latest())
+    }
+
+    /// Has `listener` called after each new snapshot, before the write that caused it returns.
+    pub fn on_publish(&self, listener: impl Fn() + Send + Sync + 'static) {
+        self.on_publish.lock().push(Box::new(listener));
+    }
+
+    /// Wakes whenever open connections must check their credential and permissions again.
+    pub fn rechecks(&self) -> watch::Receiver<()> {
+        self.recheck.subscribe()
+    }
+
+    pub(crate) fn request_recheck(&self) {
+        self.recheck.send_replace(());
+    }
+
+    /// Reads `changes` from MongoDB, and publishes a snapshot if any definition differs.
+    pub async fn refresh(&self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
+        let mut changes: HashSet<Change> = changes.into_iter().collect();
+        if changes.len() > MANY_CHANGES || changes.contains(&Change::Everything) {
+            changes.retain(|change| matches!(change, Change::Indexes(_)));
+            changes.insert(Change::Everything);
+            changes.extend(self.writes_within(|_| true));
+        }
+        let dropped: Vec<Change> =
+            self.writes_within(|ns| changes.contains(&Change::Database(ns.db.clone()))).collect();
+        changes.extend(dropped);
+
+        let _alone = self.refreshing.lock().await;
+        let mut next = Snapshot::clone(&self.current.load());
+        let mut differs = false;
+        for change in &changes {
+            differs |= self.read(change, &mut next).await?;
+        }
+        if differs {
+            self.current.store(Arc::new(next));
+            self.on_publish.lock().iter().for_each(|listener| listener());
+        }
+        if differs
+            || changes
+                .iter()
+                .any(|change| matches!(change, Change::Users(_) | Change::Keys(_) | Change::Grants(_)))
+        {
+            self.request_recheck();
+        }
+        Ok(())
+    }
+
+    /// Reads `owner` if MongoDB has it, for when it is newer than the watcher's last news.
+    pub async fn discover(&self, owner: &Owner) -> Result<Arc<Snapshot>> {
+        let (filter, change) = match owner {
+            Owner::Database(db) => (doc! {}, Change::Database(db.clone())),
+            Owner::Collection(ns) => (doc! { "name": &ns.coll }, Change::Collection(ns.clone())),
+        };
+        if !fetch::collections(&self.client, owner.db(), filter).await?.is_empty() {
+            self.refresh([change]).await?;
+        }
+        Ok(self.latest())
+    }
+
+    /// A failure here must not hold up the news that a user is gone.
+    pub(crate) async fn revoke_orphaned_keys<F>(&self, revoke: impl FnOnce(OrphanedKeys) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        if let Some(keys) = self.orphaned_keys.get()
+            && let Err(error) = crate::store::cluster::promptly(revoke(keys.clone())).await
+        {
+            tracing::warn!(%error, "the keys of a deleted user may still be stored");
+        }
+    }
+
+    fn writes_within(&self, affected: impl Fn(&Namespace) -> bool) -> impl Iterator<Item = Change> {
+        Change::watched(&self.settings)
+            .into_iter()
+            .filter(affected)
+            .filter_map(|ns| Change::of_write(&ns, None, &self.settings))
+    }
+
+    /// Returns whether `next` changed.
+    async fn read(&self, change: &Change, next: &mut Snapshot) -> Result<bool> {
+        let (client, settings) = (&self.client, &*self.settings);
+        match change {
+            Change::Everything => {
+                let mut names: HashSet<String> = fetch::database_names(client).await?.into_iter().collect();
+                names.extend(next.databases.keys().cloned());
+                return self.read_databases(names, next).await;
+            }
+            Change::Database(db) if is_reserved_db(db) => {}
+            Change::Collection(ns) if is_reserved_db(&ns.db) => {}
+            Change::Database(db) => return self.read_databases([db.clone()], next).await,
+            Change::Collection(ns) => {
+                let info =
+                    fetch::collections(client, &ns.db, doc! { "name": &ns.coll }).await?.remove(&ns.coll);
+                let stored = fetch::properties(client, &Owner::Collection(ns.clone())).await?;
+                let differs = next.set_collection(ns.clone(), info, stored, settings);
+                let may_be_gone =
+                    next.databases.get(&ns.db).is_some_and(|database| database.collections.is_empty());
+                return Ok(may_be_gone && self.read_databases([ns.db.clone()], next).await? || differs);
+            }
+            Change::Indexes(ns) => return Ok(next.recompile(ns, settings)),
+            Change::Schemas(db) => {
+                let stored = fetch::documents(client, &Namespace::new(db, SCHEMAS), doc! {}).await?;
+                let differs = next.schemas.replace(db, stored);
+                next.follow_schemas(settings);
+                return Ok(differs);
+            }
+            Change::Permissions => {
+                let stored = fetch::documents(client, &settings.auth.acl, doc! {}).await?;
+                return Ok(next.acl.updated(stored, settings).map(|acl| next.acl = Arc::new(acl)).is_some());
+            }
+            Change::Apps => {
+                let stored = fetch::documents(client, &settings.graphql.apps, doc! {}).await?;
+                return Ok(next
+                    .apps
+                    .updated(stored, settings)
+                    .map(|apps| next.apps = Arc::new(apps))
+                    .is_some());
+            }
+            Change::Notes if settings.mcp.annotations => {
+                let notes = fetch::documents(client, &records::notes(), doc! {})
+                    .await?
+                    .into_iter()
+                    .filter_map(Note::read_all)
+                    .collect();
+                return Ok(std::mem::replace(&mut next.notes, notes) != next.notes);
+            }
+            Change::Notes => {}
+            Change::Users(Some(name)) => self.users.forget(name),
+            Change::Users(None) => {
+                self.users.revalidate().await?;
+                self.revoke_orphaned_keys(|keys| async move { keys.sweep().await }).await;
+            }
+            Change::Grants(Some(id)) => self.grants.forget(id),
+            Change::Grants(None) => self.grants.revalidate().await?,
+            Change::Keys(Some(id)) => self.keys.forget(id),
+            Change::Keys(None) => self.keys.revalidate().await?,
+        }
+        Ok(false)
+    }
+
+    async fn read_databases(
+        &self,
+        names: impl IntoIterator<Item = String>,
+        next: &mut Snapshot,
+    ) -> Result<bool> {
+        let reads: Vec<_> = names.into_iter().map(|name| fetch::database(&self.client, name)).collect();
+        let mut databases: Vec<StoredDatabase> =
+            futures::stream::iter(reads).buffer_unordered(CONCURRENT_DATABASES).try_collect().await?;
+        let mut differs = false;
+        // Schemas go first, because a collection may point into any database.
+        for database in &mut databases {
+            differs |= next.schemas.replace(&database.name, std::mem::take(&mut database.schemas));
+        }
+        for database in databases {
+            differs |= merge_database(next, database, &self.settings);
+        }
+        next.follow_schemas(&self.settings);
+        Ok(differs)
+    }
+}
+
+fn merge_database(next: &mut Snapshot, stored: StoredDatabase, settings: &Settings) -> bool {
+    let StoredDatabase { name: db, mut collections, mut properties, .. } = stored;
+    if collections.is_empty() {
+        return next.databases.remove(&db).is_some();
+    }
+    let mut differs = next.set_database(&db, properties.remove(&Owner::Database(db.clone())), settings);
+    let mut names: HashSet<String> = collections.keys().cloned().collect();
+    names.extend(next.databases.get(&db).into_iter().flat_map(|known| known.collections.keys().cloned()));
+    names.extend(
+        properties
+            .keys()
+            .filter_map(|owner| if let Owner::Collection(ns) = owner { Some(ns.coll.clone()) } else { None }),
+    );
+    for name in names {
+        let ns = Namespace::new(&db, &name);
+        let stored = properties.remove(&Owner::Collection(ns.clone()));
+        differs |= next.set_collection(ns, collections.remove(&name), stored, settings);
+    }
+    differs
+}

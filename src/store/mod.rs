@@ -1,0 +1,6 @@
+//! Where definitions come from, and Docent's own records. Nothing here knows who is calling.
+
+pub(crate) mod cluster;
+pub(crate) mod definitions;
+pub(crate) mod folder;
+pub(crate) mod records;

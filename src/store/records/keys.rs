@@ -1,0 +1,105 @@
+//! API keys. Only a hash of each is stored.
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use bson::{DateTime, Document, doc};
+use futures::TryStreamExt;
+use mongodb::{Client, Collection};
+use serde::{Deserialize, Serialize};
+
+use crate::access::auth::Confinement;
+use crate::base::crypto::{digest, random_text};
+use crate::base::error::Result;
+use crate::store::definitions::FromStored;
+
+const PREFIX: &str = "docent_";
+const MAX_LISTED: i64 = 10_000;
+
+/// A stored key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ApiKey {
+    #[serde(rename = "_id")]
+    pub id: String,
+    pub user: String,
+    pub label: Option<String>,
+    /// The secret has 256 random bits, so a fast hash is enough.
+    hash: String,
+    pub read_only: bool,
+    pub mcp_only: bool,
+    pub created_at: DateTime,
+    pub expires_at: Option<DateTime>,
+}
+
+impl ApiKey {
+    /// The id and the secret in `token`, if it has the form of a key.
+    pub fn split(token: &str) -> Option<(&str, &str)> {
+        token.strip_prefix(PREFIX)?.split_once('_')
+    }
+
+    pub fn has_secret(&self, secret: &str) -> bool {
+        verify_slices_are_equal(hash(secret).as_bytes(), self.hash.as_bytes()).is_ok()
+    }
+
+    pub fn confinement(&self) -> Confinement {
+        Confinement { read_only: self.read_only, mcp_only: self.mcp_only }
+    }
+}
+
+impl FromStored for ApiKey {
+    fn from_stored(stored: Document) -> Option<Self> {
+        bson::deserialize_from_document(stored).ok()
+    }
+}
+
+fn hash(secret: &str) -> String {
+    hex::encode(digest(&[secret.as_bytes()]))
+}
+
+/// The collection of keys.
+pub(crate) struct Keys(Collection<ApiKey>);
+
+impl Keys {
+    pub fn new(client: &Client) -> Self {
+        Self(super::keys().on(client))
+    }
+
+    /// Stores a new key. Returns it with its token, which cannot be had again.
+    pub async fn create(
+        &self,
+        user: &str,
+        label: Option<String>,
+        confinement: Confinement,
+        expires_at: Option<DateTime>,
+    ) -> Result<(ApiKey, String)> {
+        let (id, secret) = (random_text::<8>(), random_text::<32>());
+        let token = format!("{PREFIX}{id}_{secret}");
+        let Confinement { read_only, mcp_only } = confinement;
+        let key = ApiKey {
+            id,
+            user: user.to_owned(),
+            label,
+            hash: hash(&secret),
+            read_only,
+            mcp_only,
+            created_at: DateTime::now(),
+            expires_at,
+        };
+        self.0.insert_one(&key).await?;
+        Ok((key, token))
+    }
+
+    /// The keys of `user`, or of everybody, newest first.
+    pub async fn list(&self, user: Option<&str>) -> Result<Vec<ApiKey>> {
+        let filter = user.map_or_else(Document::new, |user| doc! { "user": user });
+        Ok(self.0.find(filter).sort(doc! { "created_at": -1 }).limit(MAX_LISTED).await?.try_collect().await?)
+    }
+
+    /// Returns whether there was such a key.
+    pub async fn revoke(&self, id: &str) -> Result<bool> {
+        Ok(self.0.delete_one(doc! { "_id": id }).await?.deleted_count == 1)
+    }
+
+    /// Revokes the keys of these users, so that none works for a later user of the same name.
+    pub async fn revoke_all_of(&self, users: &[bson::Bson]) -> Result<()> {
+        Ok(self.0.delete_many(doc! { "user": { "$in": users } }).await.map(drop)?)
+    }
+}
