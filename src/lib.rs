@@ -35,4 +35,4 @@ pub use async_trait::async_trait;
 pub use base::error::{Error, ErrorCode, Result};
 pub use config::settings::Settings;
 pub use edge::cli::run_cli;
-pub use edge::server::Docent;
+pub use edge::node::Docent;

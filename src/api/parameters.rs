@@ -9,8 +9,7 @@ use crate::base::document::{
 };
 use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, Result};
-use crate::config::settings::Settings;
-use crate::model::metadata::EtagPolicy;
+use crate::config::settings::{EtagPolicy, Settings};
 use crate::request::http::{ApiRequest, parse_object};
 use crate::request::operation::{Concerns, Counting, Page, Precondition, Profile, WriteMode};
 
@@ -102,9 +101,7 @@ impl<'a> Parameters<'a> {
     pub fn police(&self, document: &Document) -> Result<()> {
         let blacklist = &self.settings.mongo.filter_operator_blacklist;
         match find_key(document, &|key| blacklist.iter().any(|name| name.eq_ignore_ascii_case(key))) {
-            Some(name) => {
-                Err(Error::forbidden(format!("`{name}` is not allowed on this server")).without_body())
-            }
+            Some(name) => Err(Error::denied(format!("`{name}` is not allowed on this server"))),
             None => Ok(()),
         }
     }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use bson::{Bson, Document};
+use http::Method;
 use http::header::{ACCEPT, UPGRADE};
-use http::{Method, StatusCode};
 
 use super::parameters::Parameters;
 use crate::base::document::{Update, path};
 use crate::base::ejson;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCase, Result};
 use crate::base::namespace::{Namespace, PROPERTIES, check_db};
 use crate::model::metadata::{Collection, Owner, Pipelines};
 use crate::model::note::Note;
@@ -53,8 +53,7 @@ pub(crate) fn owner_of(route: &Route) -> Result<Option<Owner>> {
 }
 
 pub(crate) fn not_allowed(method: &Method) -> Error {
-    Error::invalid(format!("{method} is not allowed on this path"))
-        .with_status(StatusCode::METHOD_NOT_ALLOWED)
+    Error::invalid(format!("{method} is not allowed on this path")).in_case(ErrorCase::WrongMethod)
 }
 
 impl Parser<'_> {
@@ -180,14 +179,10 @@ impl Parser<'_> {
             }
             (Place::Aggregation(uri), &Method::GET) => self.aggregate(
                 ns,
-                Stages::Stored(self.invocation(
-                    &collection.aggregations,
-                    uri,
-                    StatusCode::UNPROCESSABLE_ENTITY,
-                )?),
+                Stages::Stored(self.invocation(&collection.aggregations, uri, ErrorCase::BadPipeline)?),
             )?,
             (Place::Stream(uri), &Method::GET) => {
-                self.watch(ns, self.invocation(&collection.streams, uri, StatusCode::INTERNAL_SERVER_ERROR)?)?
+                self.watch(ns, self.invocation(&collection.streams, uri, ErrorCase::BrokenDefinition)?)?
             }
             (Place::Indexes, &Method::GET) => Operation::Manage(Manage::ListIndexes(ns)),
             (Place::Index(name), &Method::PUT | &Method::DELETE) => Operation::Manage(self.index(ns, name)?),
@@ -253,13 +248,13 @@ impl Parser<'_> {
         stages.into_iter().map(check).collect()
     }
 
-    fn invocation(&self, pipelines: &Pipelines, uri: &str, when_invalid: StatusCode) -> Result<Invocation> {
+    fn invocation(&self, pipelines: &Pipelines, uri: &str, when_invalid: ErrorCase) -> Result<Invocation> {
         let found = pipelines
             .get(uri)
             .ok_or_else(|| Error::not_found(format!("This collection defines no `{uri}`")))?;
         let invalid = || {
             Error::unavailable(format!("The definition of `{uri}` is invalid; `docent check` says why"))
-                .with_status(when_invalid)
+                .in_case(when_invalid.clone())
         };
         // The server's own variables cannot be shadowed.
         let variables: Document =
@@ -316,9 +311,9 @@ impl Parser<'_> {
     fn index(&self, ns: Namespace, name: &str) -> Result<Manage> {
         let deleting = self.parameters.request.method == Method::DELETE;
         if name.starts_with('_') {
-            let status = if deleting { StatusCode::UNAUTHORIZED } else { StatusCode::BAD_REQUEST };
+            let status = if deleting { ErrorCase::IndexProtected } else { ErrorCase::IndexRefused };
             return Err(Error::invalid("An index whose name starts with `_` cannot be created or deleted")
-                .with_status(status));
+                .in_case(status));
         }
         if deleting {
             return Ok(Manage::DropIndex(ns, name.to_owned()));

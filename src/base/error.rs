@@ -1,11 +1,12 @@
 //! The one error type of the request path. It renders as a REST reply, a GraphQL error or a tool result.
 //!
-//! Start-up and the commands use `anyhow`. Stored definitions report `metadata::Problem`s.
+//! Start-up and the commands use `anyhow`. Stored definitions report `model::problem::Problem`s.
 
 use std::fmt;
 
-use http::StatusCode;
 use serde::Serialize;
+
+use crate::base::ejson::{self, SyntaxError};
 
 /// A result whose failure can be shown to the caller.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -62,27 +63,46 @@ impl ErrorCode {
             Self::Internal => "internal",
         }
     }
-
-    fn usual_status(self) -> StatusCode {
-        match self {
-            Self::InvalidArgument | Self::UnknownAction | Self::SchemaViolation | Self::LimitExceeded => {
-                StatusCode::BAD_REQUEST
-            }
-            Self::UnknownResource | Self::NotFound => StatusCode::NOT_FOUND,
-            Self::Forbidden => StatusCode::FORBIDDEN,
-            Self::Conflict | Self::ConfirmationInvalid => StatusCode::CONFLICT,
-            Self::Timeout => StatusCode::REQUEST_TIMEOUT,
-            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Self::OutcomeUnknown => StatusCode::GATEWAY_TIMEOUT,
-            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        }
-    }
 }
 
 impl From<ErrorCode> for &'static str {
     fn from(code: ErrorCode) -> Self {
         code.as_str()
     }
+}
+
+/// A case that its [`ErrorCode`] does not tell apart, and that some caller treats differently.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ErrorCase {
+    Unauthenticated,
+    /// Permissions refuse the request as a whole.
+    Denied,
+    /// This caller is past a rate or a quota.
+    TooMany,
+    /// The whole server is past a quota.
+    Overloaded,
+    /// Docent, or this cluster, lacks the feature.
+    Unsupported,
+    NoChangeStreams,
+    /// MongoDB no longer has the events after a stream's position.
+    HistoryLost,
+    /// An operator must mend a schema or a stream's definition.
+    BrokenDefinition,
+    /// An aggregation cannot run as it is written.
+    BadPipeline,
+    IndexRefused,
+    /// The index is one that cannot be dropped.
+    IndexProtected,
+    /// No document that the write may touch has its id.
+    NothingToChange,
+    /// The write named another version than the current one, which is given where it is known.
+    StaleVersion(Option<String>),
+    /// The write must name the current version, which is given.
+    VersionNeeded(String),
+    WrongMethod,
+    BodyTooLarge,
+    WrongMediaType,
+    NotAcceptable,
 }
 
 /// A failure whose text is safe to show to the caller.
@@ -93,13 +113,7 @@ pub struct Error {
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
     #[serde(skip)]
-    pub(crate) status: StatusCode,
-    /// RESTHeart sends this failure without a body.
-    #[serde(skip)]
-    pub(crate) bodyless: bool,
-    /// The current ETag, where a precondition failed.
-    #[serde(skip)]
-    pub(crate) etag: Option<String>,
+    pub(crate) case: Option<ErrorCase>,
     /// The transaction that failed may succeed if it runs again.
     #[serde(skip)]
     pub(crate) transient: bool,
@@ -111,17 +125,7 @@ pub struct Error {
 impl Error {
     /// A failure with this code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        let status = code.usual_status();
-        Self {
-            code,
-            message: message.into(),
-            hint: None,
-            status,
-            bodyless: false,
-            etag: None,
-            transient: false,
-            unsent: false,
-        }
+        Self { code, message: message.into(), hint: None, case: None, transient: false, unsent: false }
     }
 
     /// Adds advice on what to do instead.
@@ -155,7 +159,11 @@ impl Error {
     }
 
     pub(crate) fn unauthenticated(message: impl Into<String>) -> Self {
-        Self::forbidden(message).with_status(StatusCode::UNAUTHORIZED).without_body()
+        Self::forbidden(message).in_case(ErrorCase::Unauthenticated)
+    }
+
+    pub(crate) fn denied(message: impl Into<String>) -> Self {
+        Self::forbidden(message).in_case(ErrorCase::Denied)
     }
 
     pub(crate) fn not_found(message: impl Into<String>) -> Self {
@@ -171,7 +179,7 @@ impl Error {
     }
 
     pub(crate) fn too_many(message: impl Into<String>) -> Self {
-        Self::limit(message).with_status(StatusCode::TOO_MANY_REQUESTS)
+        Self::limit(message).in_case(ErrorCase::TooMany)
     }
 
     pub(crate) fn unavailable(message: impl Into<String>) -> Self {
@@ -179,7 +187,7 @@ impl Error {
     }
 
     pub(crate) fn unsupported(message: impl Into<String>) -> Self {
-        Self::invalid(message).with_status(StatusCode::NOT_IMPLEMENTED)
+        Self::invalid(message).in_case(ErrorCase::Unsupported)
     }
 
     pub(crate) fn internal(cause: impl fmt::Display) -> Self {
@@ -204,14 +212,12 @@ impl Error {
         Self::internal(format_args!("panic: {}", text.unwrap_or("no message")))
     }
 
-    pub(crate) fn with_status(mut self, status: StatusCode) -> Self {
-        self.status = status;
-        self
+    pub(crate) fn in_case(self, case: ErrorCase) -> Self {
+        Self { case: Some(case), ..self }
     }
 
-    pub(crate) fn without_body(mut self) -> Self {
-        self.bodyless = true;
-        self
+    pub(crate) fn is(&self, case: &ErrorCase) -> bool {
+        self.case.as_ref() == Some(case)
     }
 
     /// Hints at the one of `names` that `given` most likely meant, or else lists a few of them.
@@ -248,4 +254,19 @@ impl std::error::Error for Error {}
 pub(crate) async fn catching_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let caught = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(work)).await;
     caught.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+}
+
+impl From<SyntaxError> for Error {
+    fn from(error: SyntaxError) -> Self {
+        match error.cause {
+            ejson::Cause::Malformed(_) => Self::invalid(error.to_string()),
+            ejson::Cause::TooDeep(_) => Self::limit(error.to_string()),
+        }
+    }
+}
+
+impl From<bson::error::Error> for Error {
+    fn from(error: bson::error::Error) -> Self {
+        Self::internal(error)
+    }
 }

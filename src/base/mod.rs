@@ -8,3 +8,4 @@ pub(crate) mod metrics;
 pub(crate) mod namespace;
 pub(crate) mod nearest;
 pub(crate) mod quota;
+pub(crate) mod urls;

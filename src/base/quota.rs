@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::StatusCode;
 use parking_lot::Mutex;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCase, Result};
 
 #[derive(Default)]
 struct Counts {
@@ -58,9 +57,7 @@ impl Quota {
         }
         if is_full(Some(&counts.things), self.in_all) {
             let message = format!("This server already has {} open {name} (limits.max_{name})", self.in_all);
-            return Err(Error::limit(message)
-                .with_status(StatusCode::SERVICE_UNAVAILABLE)
-                .with_hint("Try again later."));
+            return Err(Error::limit(message).in_case(ErrorCase::Overloaded).with_hint("Try again later."));
         }
         *counts.things.entry(thing).or_default() += 1;
         *counts.by_user.entry(user.to_owned()).or_default().entry(thing).or_default() += 1;

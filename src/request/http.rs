@@ -5,34 +5,14 @@ use std::sync::OnceLock;
 use bson::{Bson, DateTime, Document};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Method, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode};
+use http::{HeaderMap, Method};
 
 use crate::base::document::all_of;
-use crate::base::ejson::{self, Cause, SyntaxError};
-use crate::base::error::{Error, Result};
+use crate::base::ejson;
+use crate::base::error::{Error, ErrorCase, Result};
+use crate::base::urls::{encode, parse_query};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const MAX_PARAMETERS: usize = 200;
-
-/// `text` as one path segment or one query value.
-pub(crate) fn encode(text: &str) -> PercentEncode<'_> {
-    utf8_percent_encode(text, RESERVED)
-}
-
-pub(crate) fn decode(text: &str) -> Result<String> {
-    let decoded = percent_decode_str(text).decode_utf8();
-    decoded.map(Into::into).map_err(|_| Error::invalid(format!("`{text}` is not percent-encoded UTF-8")))
-}
-
-/// Decoded query parameters, or the fields of a form.
-pub(crate) fn parse_query(text: &str) -> Result<Vec<(String, String)>> {
-    let decode_pair = |pair: &str| {
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-        Ok((decode(&name.replace('+', " "))?, decode(&value.replace('+', " "))?))
-    };
-    text.split('&').filter(|pair| !pair.is_empty()).map(decode_pair).collect()
-}
 
 /// What `how_to_call` prints and `api::run` runs.
 #[derive(Clone, Debug)]
@@ -156,7 +136,7 @@ impl ApiRequest {
             Some(other) => Err(Error::invalid(format!(
                 "The content type `{other}` is not supported; send application/json"
             ))
-            .with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE)),
+            .in_case(ErrorCase::WrongMediaType)),
         }
     }
 }
@@ -191,14 +171,5 @@ pub(crate) fn parse_object(name: &str, text: &str, max_depth: usize) -> Result<D
     {
         Bson::Document(object) => Ok(object),
         _ => Err(Error::invalid(format!("`{name}` must be a JSON object"))),
-    }
-}
-
-impl From<SyntaxError> for Error {
-    fn from(error: SyntaxError) -> Self {
-        match error.cause {
-            Cause::Malformed(_) => Self::invalid(error.to_string()),
-            Cause::TooDeep(_) => Self::limit(error.to_string()),
-        }
     }
 }

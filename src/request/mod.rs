@@ -4,3 +4,4 @@ pub(crate) mod http;
 pub(crate) mod operation;
 pub(crate) mod outcome;
 pub(crate) mod route;
+mod status;

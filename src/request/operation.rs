@@ -7,6 +7,7 @@ use bson::{Bson, Document};
 use mongodb::options::{Hint, ReadConcern, SelectionCriteria, WriteConcern};
 
 use crate::base::document::Update;
+use crate::base::error::{Error, ErrorCase, Result};
 use crate::base::namespace::Namespace;
 use crate::model::graphql::{Prepared, Reply, RunAs, Service};
 use crate::model::metadata::{Owner, StoredPipeline};
@@ -153,6 +154,26 @@ pub(crate) struct Precondition {
     pub if_match: Option<String>,
     /// Whether a write without `if_match` is refused.
     pub demanded: bool,
+}
+
+impl Precondition {
+    /// Checks it against the stored ETag. Where none is stored, none is demanded.
+    pub fn check(&self, stored: Option<String>) -> Result<()> {
+        let Some(stored) = stored else { return Ok(()) };
+        match &self.if_match {
+            Some(given) if *given != stored && given != "*" => Err(Self::stale(Some(stored))),
+            None if self.demanded => {
+                Err(Error::conflict("This write needs the current ETag in an If-Match header")
+                    .in_case(ErrorCase::VersionNeeded(stored)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The error for a write that named another version than the `current` one.
+    pub fn stale(current: Option<String>) -> Error {
+        Error::conflict("It has changed since that ETag was read").in_case(ErrorCase::StaleVersion(current))
+    }
 }
 
 /// Changes documents.

@@ -4,3 +4,4 @@ pub(crate) mod cluster;
 pub(crate) mod definitions;
 pub(crate) mod folder;
 pub(crate) mod records;
+pub(crate) mod server_error;

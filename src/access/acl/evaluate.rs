@@ -5,10 +5,11 @@ use http::Method;
 use regex_automata::Input;
 use regex_automata::hybrid::dfa::DFA;
 
+use super::facts::{Facts, Known, join_segments};
+use super::operand::{Bindings, Value};
 use crate::base::document::{Update, elements, path};
 use crate::model::permission::{
-    Bindings, BodyTest, Comparison, Condition, Facts, Known, Listed, Operand, PathPart, PathPattern, Pattern,
-    Predicate, Tail, Value, join_segments,
+    BodyTest, Comparison, Condition, Listed, Operand, PathPart, PathPattern, Pattern, Predicate, Tail,
 };
 use crate::model::predicate::Expression;
 use crate::request::http::ApiRequest;

@@ -6,6 +6,8 @@ use http::Method;
 
 use super::Authorized;
 use super::evaluate::Verdict;
+use super::facts::Facts;
+use super::rules::resolve;
 use super::scope::Scope;
 use crate::access::auth::Principal;
 use crate::base::document::{Mask, Projection};
@@ -13,7 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
 use crate::model::block::McpBlock;
-use crate::model::permission::{Facts, Permission, resolve};
+use crate::model::permission::Permission;
 use crate::model::snapshot::Snapshot;
 use crate::request::http::ApiRequest;
 use crate::request::operation::{Annotate, Invoke, Manage, QueryApp};
@@ -189,7 +191,7 @@ impl<'a> Gate<'a> {
         if self.principal.is_anonymous() {
             Error::unauthenticated("Sign in to do this")
         } else {
-            Error::forbidden("Your permissions do not allow this request").without_body()
+            Error::denied("Your permissions do not allow this request")
         }
     }
 }

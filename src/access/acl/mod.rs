@@ -6,9 +6,12 @@ mod accounts;
 mod author;
 mod evaluate;
 mod explain;
+mod facts;
 mod gate;
+mod operand;
 mod pipelines;
 mod reads;
+mod rules;
 mod scope;
 mod streams;
 #[cfg(test)]

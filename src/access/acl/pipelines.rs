@@ -2,12 +2,14 @@
 
 use bson::{Bson, Document, doc};
 
+use super::facts::Known;
+use super::rules::resolve;
 use super::scope::Scope;
 use super::{Authorized, Gate, Grant, Readable};
 use crate::base::document::{all_of, any_leaf, find_key, only_field, path, single};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::{Namespace, SCHEMAS};
-use crate::model::permission::{Known, Variable, resolve};
+use crate::model::permission::Variable;
 use crate::model::pipeline::{Foreign, check_ad_hoc, foreign_collections};
 use crate::request::operation::{Aggregate, BoundPipeline, Invocation, Lookup, Stages};
 

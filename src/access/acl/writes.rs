@@ -4,11 +4,12 @@ use bson::{Bson, Document, doc};
 use http::Method;
 
 use super::evaluate::Verdict;
+use super::rules::resolve;
 use super::scope::{Scope, only_as_test};
 use super::{Authorized, Grant};
 use crate::base::document::{Mask, Update, all_of, path, single};
 use crate::base::error::{Error, Result};
-use crate::model::permission::{Rules, resolve};
+use crate::model::permission::Rules;
 use crate::request::operation::{Modification, Mutation, Write};
 use crate::request::route::{Place, Route, Target};
 

@@ -9,12 +9,12 @@ use http::HeaderMap;
 use super::outside::Providers;
 use super::throttle::Throttle;
 use super::tokens::{AccessToken, Provenance, Source, Tokens, Verified};
-use super::{Confinement, Credential, Passwords, Presented, Principal, Resources, refused};
+use super::{Credential, Passwords, Presented, Principal, Resources, refused};
 use crate::base::crypto::{Sealer, digest};
 use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
 use crate::store::definitions::{Store, User};
-use crate::store::records::{ApiKey, Grant};
+use crate::store::records::{ApiKey, Confinement, OAuthGrant};
 
 /// Checks credentials against the store's cached accounts.
 pub(crate) struct Authenticator {
@@ -137,7 +137,7 @@ impl Authenticator {
         unexpired(Principal { confinement: key.confinement(), expires_at: key.expires_at, ..principal })
     }
 
-    pub(super) async fn of_grant(&self, grant: &Grant) -> Result<Principal> {
+    pub(super) async fn of_grant(&self, grant: &OAuthGrant) -> Result<Principal> {
         let user = self.user_with_password(&grant.user, &grant.password_stamp).await?;
         Ok(Principal {
             confinement: grant.confinement,

@@ -13,9 +13,9 @@ mod tokens;
 pub(crate) use authenticator::Authenticator;
 pub(crate) use passwords::Passwords;
 pub(crate) use presented::{COOKIE_PREFIX, Presented};
+pub(crate) use principal::Credential;
 pub use principal::Principal;
-pub(crate) use principal::{Confinement, Credential};
-pub(crate) use resource::{Resources, SCOPES, is_protected_in_transit};
+pub(crate) use resource::{Resources, SCOPES};
 pub(crate) use tokens::AccessToken;
 
 use crate::base::error::Error;

@@ -5,20 +5,13 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
 use bson::{DateTime, Document};
-use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::store::definitions::User;
+use crate::store::records::Confinement;
 
 /// The only role of a caller who gave no credential.
 pub(crate) const ANONYMOUS_ROLE: &str = "$unauthenticated";
-
-/// What a credential cannot do, whatever its user may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Confinement {
-    pub read_only: bool,
-    pub mcp_only: bool,
-}
 
 /// What must stay true for a caller to stay signed in.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! What a token can be asked for: a resource (RFC 8707) and a scope.
 
-use url::{Host, Url};
+use url::Url;
 
-use super::Confinement;
+use crate::store::records::Confinement;
 
 /// The scopes that Docent's own tokens can have.
 pub(crate) const SCOPES: [&str; 2] = ["read", "write"];
@@ -46,19 +46,4 @@ impl Confinement {
     pub fn scope(self) -> &'static str {
         if self.read_only { "read" } else { "read write" }
     }
-}
-
-/// Whether `url` is plain HTTP to the machine that opens it.
-pub(super) fn is_loopback_http(url: &Url) -> bool {
-    url.scheme() == "http"
-        && url.host().is_some_and(|host| match host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(address) => address.is_loopback(),
-            Host::Ipv6(address) => address.is_loopback(),
-        })
-}
-
-/// Whether nobody on the network can read or change what goes to `url`.
-pub(crate) fn is_protected_in_transit(url: &Url) -> bool {
-    url.scheme() == "https" || is_loopback_http(url)
 }

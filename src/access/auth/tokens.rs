@@ -4,10 +4,11 @@ use bson::{DateTime, Document};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
-use super::{Confinement, Principal, Resources};
+use super::{Principal, Resources};
 use crate::base::crypto::{Sealer, digest, random_text};
 use crate::base::error::{Error, Result};
 use crate::config::settings::{JwtSettings, Settings};
+use crate::store::records::Confinement;
 
 /// The `kid` of tokens that only Docent can verify.
 const PRIVATE_KEY_ID: &str = "docent";

@@ -9,8 +9,9 @@ use super::road::Prepared;
 use super::view::View;
 use crate::agent::mcp::{Action, Call, McpResource, Param, ParamType};
 use crate::base::error::Result;
+use crate::base::urls::encode;
 use crate::model::metadata::StoredPipeline;
-use crate::request::http::{ApiRequest, encode};
+use crate::request::http::ApiRequest;
 use crate::request::route::Route;
 
 const EXECUTE: &str = "execute";

@@ -9,7 +9,7 @@ use super::view::{View, examples_of};
 use crate::agent::mcp::{Call, McpResource, Param, ParamType};
 use crate::base::ejson::{JsonMode, to_json, to_value};
 use crate::base::error::Result;
-use crate::model::metadata::{Collection, StoredPipeline, Variable};
+use crate::model::metadata::{Collection, PipelineVariable, StoredPipeline};
 use crate::model::pipeline::{Parameter, ValueType, summarize};
 use crate::model::schema::FieldType;
 use crate::request::http::ApiRequest;
@@ -28,7 +28,7 @@ pub(super) fn params(pipeline: &StoredPipeline) -> IndexMap<String, Param> {
     pipeline.variables.iter().map(|(name, variable)| (name.clone(), param_of(variable))).collect()
 }
 
-fn param_of(variable: &Variable) -> Param {
+fn param_of(variable: &PipelineVariable) -> Param {
     let declared = variable
         .declared
         .clone()

@@ -163,7 +163,14 @@ impl WriteLog for Api {
         let outcome = failure.map_or(AuditOutcome::Committed, |_| AuditOutcome::Failed);
         let record = AuditRecord {
             error: failure.map(|error| error.code().as_str().to_owned()),
-            ..AuditRecord::new(principal, resource, action, outcome, &self.settings)
+            ..AuditRecord::new(
+                principal.name(),
+                principal.key_id(),
+                resource,
+                action,
+                outcome,
+                &self.settings,
+            )
         };
         let engine = self.engine.clone();
         let storing = self.tasks.spawn(async move { engine.audit(record).await });

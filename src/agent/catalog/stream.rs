@@ -9,8 +9,9 @@ use super::road::Prepared;
 use super::view::View;
 use crate::agent::mcp::{Action, Call, Descriptor, McpResource, Param, ParamType, Transport};
 use crate::base::error::{Error, Result};
+use crate::base::urls::encode;
 use crate::model::metadata::StoredPipeline;
-use crate::request::http::{ApiRequest, encode};
+use crate::request::http::ApiRequest;
 use crate::request::route::{Route, Target};
 
 pub(super) const SUBSCRIBE: &str = "subscribe";

@@ -11,13 +11,12 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::StreamExt;
-use http::header::{ACCEPT, HOST, ORIGIN};
-use http::{HeaderValue, Method, StatusCode};
+use http::header::ACCEPT;
+use http::{Method, StatusCode};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use url::{Host, Url};
 
 use super::Tools;
 use super::direct::ToolCall;
@@ -25,7 +24,7 @@ use super::handler::{Caller, Handler};
 use super::listener::Notice;
 use super::sessions::{Session, Sessions};
 use crate::access::auth::Principal;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCase, Result};
 
 const SESSION_ID: &str = "mcp-session-id";
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -34,7 +33,6 @@ pub(crate) struct Endpoint {
     tools: Arc<Tools>,
     service: StreamableHttpService<Handler, NeverSessionManager>,
     pub sessions: Sessions,
-    public_url: Option<Url>,
 }
 
 impl Endpoint {
@@ -49,43 +47,7 @@ impl Endpoint {
             .with_sse_keep_alive(Some(KEEP_ALIVE))
             .disable_allowed_hosts();
         let service = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config);
-        Self { public_url: Url::parse(&tools.settings.public_base()).ok(), tools, service, sessions }
-    }
-
-    /// Refuses a request that a web page made through DNS rebinding, or from another site.
-    pub fn check_source(&self, request: &Request) -> Result<()> {
-        let (settings, header) = (&self.tools.settings, |name| {
-            request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"))
-        });
-        let authority =
-            header(HOST).or(request.uri().authority().map(http::uri::Authority::as_str)).unwrap_or_default();
-        let host = authority
-            .rsplit_once(':')
-            .filter(|(_, port)| port.parse::<u16>().is_ok())
-            .map_or(authority, |(host, _)| host);
-        let is_public = self
-            .public_url
-            .as_ref()
-            .and_then(Url::host_str)
-            .is_some_and(|public| public.eq_ignore_ascii_case(host));
-        let is_listed = || {
-            settings
-                .allowed_hosts
-                .iter()
-                .any(|allowed| allowed.eq_ignore_ascii_case(host) || allowed.eq_ignore_ascii_case(authority))
-        };
-        if !(is_public || is_loopback(host) || is_listed()) {
-            return Err(Error::forbidden(format!("The Host `{authority}` is not allowed"))
-                .with_hint("Set public_url, or add it to allowed_hosts."));
-        }
-        let Some(origin) = header(ORIGIN) else { return Ok(()) };
-        let is_own = self.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
-            || (is_loopback(host) && origin.split_once("://").is_some_and(|(_, rest)| rest == authority));
-        if is_own || settings.allows_origin(origin) {
-            return Ok(());
-        }
-        Err(Error::forbidden(format!("The Origin `{origin}` is not allowed"))
-            .with_hint("Add it to allowed_origins."))
+        Self { tools, service, sessions }
     }
 
     pub async fn handle(&self, principal: Principal, mut request: Request<Bytes>) -> Result<Response> {
@@ -139,7 +101,7 @@ impl Endpoint {
                 Ok(self.stream(session, principal))
             }
             (&Method::GET, Some(_)) => {
-                Err(Error::invalid("Send Accept: text/event-stream").with_status(StatusCode::NOT_ACCEPTABLE))
+                Err(Error::invalid("Send Accept: text/event-stream").in_case(ErrorCase::NotAcceptable))
             }
             (&Method::DELETE, Some(_)) => {
                 id.iter().for_each(|id| self.sessions.delete(id));
@@ -170,14 +132,5 @@ impl Endpoint {
         let events =
             futures::stream::iter([Event::default().comment("")]).chain(events).map(Ok::<_, Infallible>);
         Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response()
-    }
-}
-
-fn is_loopback(host: &str) -> bool {
-    match Host::parse(host) {
-        Ok(Host::Domain(name)) => name == "localhost",
-        Ok(Host::Ipv4(address)) => address.is_loopback(),
-        Ok(Host::Ipv6(address)) => address.is_loopback(),
-        Err(_) => false,
     }
 }

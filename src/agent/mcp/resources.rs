@@ -137,9 +137,8 @@ impl Tools {
 
     fn resolve(&self, ctx: &McpContext, uri: &str) -> Result<Resolved<'_>> {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
-        let given = crate::request::http::parse_query(query)?
-            .into_iter()
-            .filter(|(_, value)| !value.trim().is_empty());
+        let given =
+            crate::base::urls::parse_query(query)?.into_iter().filter(|(_, value)| !value.trim().is_empty());
         let mut args: Map<String, Value> = given.map(|(name, value)| (name, value.into())).collect();
         let with_suffix = |found: &Found<'_>, suffix: &str| {
             found

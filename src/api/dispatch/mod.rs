@@ -29,8 +29,8 @@ use crate::request::operation::{
 };
 use crate::request::outcome::{Data, Defined, Written};
 use crate::request::route::{Place, Route, Target};
-use crate::store::cluster::unreachable;
 use crate::store::definitions::Store;
+use crate::store::server_error::unreachable;
 
 /// How often a slow operation checks that MongoDB still answers.
 const WATCHDOG: Duration = Duration::from_millis(250);

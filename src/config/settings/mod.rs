@@ -12,8 +12,6 @@ use url::Url;
 
 use crate::base::namespace::Namespace;
 use crate::config::mount::Mount;
-use crate::model::metadata::EtagPolicy;
-use crate::model::pipeline::StagePolicy;
 
 pub(crate) use limits::Limits;
 pub(crate) use sign_in::{JwtSettings, Network, OAuthSettings, ProviderSettings, TlsSettings};
@@ -40,7 +38,7 @@ pub struct Settings {
     #[serde(deserialize_with = "or_default")]
     pub(crate) mongo: MongoSettings,
     #[serde(deserialize_with = "or_default")]
-    pub(crate) aggregation: StagePolicy,
+    pub(crate) aggregation: AggregationSettings,
     #[serde(deserialize_with = "or_default")]
     pub(crate) graphql: GraphQlSettings,
     #[serde(deserialize_with = "or_default")]
@@ -72,7 +70,7 @@ impl Default for Settings {
             tls: TlsSettings::default(),
             mounts: vec![Mount::everything()],
             mongo: MongoSettings::default(),
-            aggregation: StagePolicy::default(),
+            aggregation: AggregationSettings::default(),
             graphql: GraphQlSettings::default(),
             mcp: McpSettings::default(),
             auth: AuthSettings::default(),
@@ -316,5 +314,41 @@ impl Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<secret>")
+    }
+}
+
+/// When a write must carry `If-Match`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum EtagPolicy {
+    Required,
+    RequiredForDelete,
+    Optional,
+}
+
+impl EtagPolicy {
+    pub fn demands(self, deleting: bool) -> bool {
+        self == Self::Required || (self == Self::RequiredForDelete && deleting)
+    }
+}
+
+/// The `aggregation` settings. They bind every role.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AggregationSettings {
+    pub stage_blacklist: Vec<String>,
+    pub operator_blacklist: Vec<String>,
+    pub allow_cross_database: bool,
+}
+
+impl Default for AggregationSettings {
+    fn default() -> Self {
+        Self {
+            stage_blacklist: ["$out", "$merge", "$lookup", "$graphLookup", "$unionWith"]
+                .map(String::from)
+                .into(),
+            operator_blacklist: ["$where", "$function", "$accumulator"].map(String::from).into(),
+            allow_cross_database: false,
+        }
     }
 }

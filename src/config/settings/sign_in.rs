@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{AuthSettings, Secret};
-use crate::access::auth::is_protected_in_transit;
+use crate::base::urls::is_protected_in_transit;
 
 const MIN_KEY_BYTES: usize = 32;
 

@@ -13,9 +13,8 @@ use super::output::Output;
 use super::process;
 use crate::config::settings::{Secret, Settings};
 use crate::edge::demo::{self, Mongod, Welcome};
-use crate::edge::node::{Node, Purpose};
+use crate::edge::node::{Docent, Node, Purpose};
 use crate::edge::operator;
-use crate::edge::server::Docent;
 
 #[derive(Args)]
 pub(super) struct Demo {

@@ -6,10 +6,9 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::options::ClusterOptions;
-use crate::access::auth::Confinement;
 use crate::base::ejson::dates;
 use crate::store::cluster::Cluster;
-use crate::store::records::{self, ApiKey, Keys};
+use crate::store::records::{self, ApiKey, Confinement, Keys};
 
 #[derive(Args)]
 pub(super) struct Common {

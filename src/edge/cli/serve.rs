@@ -8,8 +8,7 @@ use super::options::ServerOptions;
 use super::process;
 use crate::access::auth::Principal;
 use crate::agent::mcp::serve_stdio;
-use crate::edge::node::{Node, Purpose};
-use crate::edge::server::Docent;
+use crate::edge::node::{Docent, Node, Purpose};
 
 #[derive(Args)]
 pub(super) struct Serve {

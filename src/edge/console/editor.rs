@@ -163,7 +163,7 @@ pub(super) async fn submit(visit: &Visit) -> Result<Response> {
         Some(_) if !visit.fields.has("save") => (StatusCode::OK, Notice::Valid),
         Some(change) => match save(visit, &holder, &stored, change).await {
             Ok(()) => return Ok(Redirect::to(&format!("{}&saved=1", holder.editor())).into_response()),
-            Err(error) => (error.status, Notice::Refused(error.to_string())),
+            Err(error) => (error.status(), Notice::Refused(error.to_string())),
         },
     };
     let (frame, version) = (visit.frame("./"), version_of(&stored));

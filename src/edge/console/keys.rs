@@ -7,10 +7,9 @@ use http::StatusCode;
 
 use super::page::{Fields, Frame, Visit, moment, render_with};
 use super::view_as::user_names;
-use crate::access::auth::Confinement;
 use crate::base::error::{Error, Result};
 use crate::store::definitions::Change;
-use crate::store::records::{self, ApiKey, Keys};
+use crate::store::records::{self, ApiKey, Confinement, Keys};
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 const MAX_LABEL_CHARS: usize = 200;
@@ -62,7 +61,7 @@ pub(super) async fn revoke(visit: &Visit) -> Result<Response> {
 }
 
 async fn list(visit: &Visit, created: Option<Result<String>>) -> Result<Response> {
-    let status = if let Some(Err(error)) = &created { error.status } else { StatusCode::OK };
+    let status = if let Some(Err(error)) = &created { error.status() } else { StatusCode::OK };
     let (keys, users) =
         (Keys::new(&visit.node.cluster.client).list(None).await?, user_names(&visit.node).await?);
     let (frame, revoked) = (visit.frame("keys"), visit.fields.has("revoked"));

@@ -20,13 +20,12 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get};
+use http::Method;
 use http::header::{self, HeaderName, HeaderValue};
-use http::request::Parts;
-use http::{Method, StatusCode};
 
 use self::page::{Fields, Frame, Visit, failure};
 use self::session::Session;
-use crate::base::error::{Error, ErrorCode, Result, catching_panics};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result, catching_panics};
 use crate::edge::node::Node;
 
 const MAX_FORM_BYTES: usize = 1 << 20;
@@ -73,12 +72,11 @@ async fn admit(node: Arc<Node>, request: Request) -> Result<Response> {
     let fields = match parts.method {
         Method::GET | Method::HEAD => Fields::parse(parts.uri.query().unwrap_or_default().as_bytes())?,
         Method::POST => {
-            check_same_origin(&node, &parts)?;
+            node.check_console_origin(&parts)?;
             Fields::parse(&node.read_body(&parts, body, MAX_FORM_BYTES).await?)?
         }
         _ => {
-            return Err(Error::invalid("The console takes only GET and POST")
-                .with_status(StatusCode::METHOD_NOT_ALLOWED));
+            return Err(Error::invalid("The console takes only GET and POST").in_case(ErrorCase::WrongMethod));
         }
     };
     let name = parts.uri.path().rsplit('/').next().unwrap_or_default();
@@ -110,22 +108,4 @@ async fn open(visit: &Visit, name: &str, posts: bool) -> Result<Response> {
         ("sign-out", true) => sign_in::sign_out(visit).await,
         _ => Err(Error::not_found("There is no such page")),
     }
-}
-
-/// Guards the sign-in form too, which has no session to take a token from.
-fn check_same_origin(node: &Node, parts: &Parts) -> Result<()> {
-    let text = |name: &str| parts.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_own = match (text("sec-fetch-site"), text("origin")) {
-        (Some(site), _) => site == "same-origin",
-        (None, Some(origin)) => {
-            origin.split_once("://").is_some_and(|(_, host)| text("host") == Some(host))
-                || node
-                    .settings
-                    .public_url
-                    .as_ref()
-                    .is_some_and(|url| url.origin().ascii_serialization() == origin)
-        }
-        (None, None) => true,
-    };
-    if is_own { Ok(()) } else { Err(Error::forbidden("This form was sent from another site")) }
 }

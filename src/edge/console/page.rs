@@ -12,8 +12,8 @@ use super::session::Session;
 use crate::access::auth::Principal;
 use crate::base::ejson::dates;
 use crate::base::error::{Error, Result};
+use crate::base::urls::{encode, parse_query};
 use crate::edge::node::Node;
-use crate::request::http::{encode, parse_query};
 
 /// The pages in the navigation bar: address and title.
 const SECTIONS: [(&str, &str); 4] =
@@ -87,8 +87,8 @@ struct FailurePage<'a> {
 }
 
 pub(super) fn failure(frame: Frame, error: &Error) -> Response {
-    let title = error.status.canonical_reason().unwrap_or("Error");
-    render_with(error.status, &FailurePage { frame, title, error }).into_response()
+    let title = error.status().canonical_reason().unwrap_or("Error");
+    render_with(error.status(), &FailurePage { frame, title, error }).into_response()
 }
 
 pub(super) fn render(page: &impl Template) -> Result<Response> {

@@ -8,7 +8,7 @@ use http::request::Parts;
 
 use super::page::{Fields, Frame, Visit, render, render_with};
 use super::session::Session;
-use crate::base::error::Result;
+use crate::base::error::{ErrorCase, Result};
 use crate::edge::node::Node;
 
 #[derive(Default, Template)]
@@ -33,10 +33,10 @@ pub(super) async fn submit(node: &Node, parts: &Parts, fields: &Fields) -> Resul
             return Ok(([(SET_COOKIE, Session::start(node, &operator)?)], Redirect::to("./")).into_response());
         }
         Ok(_) => (StatusCode::FORBIDDEN, format!("The console is for users with the role {root_role}.")),
-        Err(error) if error.status == StatusCode::UNAUTHORIZED => {
+        Err(error) if error.is(&ErrorCase::Unauthenticated) => {
             (StatusCode::FORBIDDEN, "The user or the password is wrong.".to_owned())
         }
-        Err(error) => (error.status, error.to_string()),
+        Err(error) => (error.status(), error.to_string()),
     };
     render_with(status, &SignInPage { frame: Frame::default(), user, refusal: Some(refusal) })
 }

@@ -75,7 +75,7 @@ impl ViewAsPage<'_> {
 pub(super) async fn show(visit: &Visit) -> Result<Response> {
     let (user, query) = (visit.fields.text("user"), visit.fields.text("q"));
     let catalog = if user.is_empty() { None } else { Some(catalog(visit, user, query).await) };
-    let status = if let Some(Err(error)) = &catalog { error.status } else { http::StatusCode::OK };
+    let status = if let Some(Err(error)) = &catalog { error.status() } else { http::StatusCode::OK };
     let (users, base) = (user_names(&visit.node).await?, visit.node.settings.api_base());
     render_with(status, &ViewAsPage { frame: visit.frame("view-as"), user, query, users, base, catalog })
 }

@@ -7,14 +7,13 @@ use anyhow::{Context, Result, ensure};
 use bson::{Bson, Document, doc};
 use include_dir::{Dir, File, include_dir};
 
-use crate::access::auth::Confinement;
 use crate::base::crypto::random_text;
 use crate::base::ejson;
 use crate::base::namespace::Namespace;
 use crate::edge::node::Node;
 use crate::edge::operator::{Rollout, Root};
 use crate::store::folder::Folder;
-use crate::store::records::Keys;
+use crate::store::records::{Confinement, Keys};
 
 pub(crate) use mongod::Mongod;
 pub(crate) use welcome::{Account, Welcome};

@@ -1,13 +1,16 @@
 //! Builds one running node from its settings, and stops it.
 
-mod proxies;
+mod builder;
+mod origin;
+mod requests;
+
+pub use builder::Docent;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use bson::{Document, doc};
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -19,15 +22,14 @@ use crate::api::dispatch::Api;
 use crate::api::extend::Extensions;
 use crate::base::crypto::{Sealer, random_text};
 use crate::config::settings::Settings;
-use crate::edge::server::{Docent, listen, routes, tls};
 use crate::exec::engine::Engine;
 use crate::exec::streams::Hub;
-use crate::store::cluster::{Cluster, DUPLICATE_KEY, code_of, is_unauthorized};
+use crate::store::cluster::Cluster;
 use crate::store::definitions::{Store, Watcher};
 use crate::store::records::{self, OrphanedKeys};
+use crate::store::server_error::{is_duplicate_key, is_unauthorized};
 
 const DRAIN: Duration = Duration::from_secs(10);
-const SWEEP: Duration = Duration::from_secs(10);
 
 /// What a node is started for, which decides what it may create in the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,8 @@ pub(crate) struct Node {
     pub oauth: Option<AuthorizationServer>,
     /// Cancelled when the node starts to stop.
     pub shutdown: CancellationToken,
+    /// Parsed once, since every request to `/mcp` may be checked against it.
+    public_url: Option<url::Url>,
     _watcher: AbortOnDropHandle<()>,
 }
 
@@ -133,30 +137,19 @@ impl Node {
         });
         let (mcp, _watcher) =
             (Endpoint::new(tools.clone(), &shutdown), AbortOnDropHandle::new(tokio::spawn(watcher.run())));
-        Ok(Arc::new(Self { settings, cluster, sealer, api, tools, mcp, oauth, shutdown, _watcher }))
-    }
-
-    /// Serves HTTP until `shutdown` finishes.
-    pub async fn serve(
-        self: Arc<Self>,
-        listener: TcpListener,
-        shutdown: impl Future<Output = ()>,
-    ) -> anyhow::Result<()> {
-        let tls = tls::acceptor(&self.settings.tls)?;
-        tracing::info!(address = %listener.local_addr()?, url = %self.settings.public_base(), "listening");
-        let sweeping = async {
-            loop {
-                tokio::time::sleep(SWEEP).await;
-                self.mcp.sessions.sweep();
-            }
-        };
-        tokio::select! {
-            () = shutdown => {}
-            () = sweeping => {}
-            failed = listen::accept(listener, tls, routes::router(self.clone()), &self) => failed?,
-        }
-        self.stop().await;
-        Ok(())
+        let public_url = settings.public_base().parse().ok();
+        Ok(Arc::new(Self {
+            settings,
+            cluster,
+            sealer,
+            api,
+            tools,
+            mcp,
+            oauth,
+            shutdown,
+            public_url,
+            _watcher,
+        }))
     }
 
     /// Tells every task to end, then waits for them.
@@ -219,7 +212,7 @@ async fn create_first_user(
         Ok(_) if settings.admin_password.is_none() => println!("Created the user `admin` with the password {password}\nIt is not shown again."),
         Ok(_) => tracing::info!("created the user `admin`"),
         // Another node was first.
-        Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => {}
+        Err(error) if is_duplicate_key(&error) => {}
         Err(error) if is_unauthorized(&error) => tracing::warn!("{} is empty, and the MongoDB user may not create the first user", settings.auth.users),
         Err(error) => return Err(error).context("cannot create the first user"),
     }

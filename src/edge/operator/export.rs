@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::stored;
 use crate::edge::node::Node;
-use crate::store::cluster::is_unauthorized;
 use crate::store::folder::{self, Folder, Format, Written};
+use crate::store::server_error::is_unauthorized;
 
 /// What an export did to the folder.
 #[derive(Debug, Serialize)]

@@ -1,58 +1,24 @@
-//! Wiring and the network edge.
+//! The HTTP server.
 
 mod cors;
-pub(crate) mod listen;
+mod listen;
 mod operations;
 mod reply;
-pub(crate) mod routes;
+mod routes;
 mod sign_in;
 mod streams;
-pub(crate) mod tls;
+mod tls;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use crate::agent::mcp::McpAware;
-use crate::api::extend::{Function, Hook};
-use crate::config::settings::Settings;
-use crate::edge::node::{Node, Purpose};
+use crate::edge::node::{Docent, Node, Purpose};
 
-/// A server that has not started yet, and what an embedding program adds to it.
-pub struct Docent {
-    pub(crate) settings: Settings,
-    pub(crate) providers: Vec<Arc<dyn McpAware>>,
-    pub(crate) functions: Vec<Function>,
-    pub(crate) hooks: Vec<Arc<dyn Hook>>,
-}
+const SWEEP: Duration = Duration::from_secs(10);
 
 impl Docent {
-    /// A server with these settings.
-    pub fn new(settings: Settings) -> Self {
-        Self { settings, providers: Vec::new(), functions: Vec::new(), hooks: Vec::new() }
-    }
-
-    /// Adds a provider's resources to the catalog.
-    #[must_use]
-    pub fn with_provider(mut self, provider: impl McpAware) -> Self {
-        self.providers.push(Arc::new(provider));
-        self
-    }
-
-    /// Registers a function.
-    #[must_use]
-    pub fn with_function(mut self, function: Function) -> Self {
-        self.functions.push(function);
-        self
-    }
-
-    /// Adds a hook. Hooks run in the order that they were added.
-    #[must_use]
-    pub fn with_hook(mut self, hook: impl Hook) -> Self {
-        self.hooks.push(Arc::new(hook));
-        self
-    }
-
     /// Serves on `listener`, in place of the setting `listen`, until `shutdown` finishes. Then it closes streams
     /// and waits for the requests in flight.
     ///
@@ -65,5 +31,30 @@ impl Docent {
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         self.settings.bound_to(listener.local_addr()?);
         Ok(Node::start(self, Purpose::Serve).await?.serve(listener, shutdown).await?)
+    }
+}
+
+impl Node {
+    /// Serves HTTP until `shutdown` finishes.
+    pub async fn serve(
+        self: Arc<Self>,
+        listener: TcpListener,
+        shutdown: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
+        let tls = tls::acceptor(&self.settings.tls)?;
+        tracing::info!(address = %listener.local_addr()?, url = %self.settings.public_base(), "listening");
+        let sweeping = async {
+            loop {
+                tokio::time::sleep(SWEEP).await;
+                self.mcp.sessions.sweep();
+            }
+        };
+        tokio::select! {
+            () = shutdown => {}
+            () = sweeping => {}
+            failed = listen::accept(listener, tls, routes::router(self.clone()), &self) => failed?,
+        }
+        self.stop().await;
+        Ok(())
     }
 }

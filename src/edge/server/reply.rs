@@ -6,28 +6,29 @@ use axum::response::{IntoResponse, Response};
 use bson::{Bson, doc};
 use http::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH, LOCATION};
 use http::response::Builder;
-use http::{Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use serde_json::json;
 
 use crate::api::parameters::bare_etag;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, Result};
+use crate::base::urls::encode;
 use crate::config::settings::Settings;
-use crate::request::http::{ApiRequest, encode};
+use crate::request::http::ApiRequest;
 use crate::request::operation::Counting;
 use crate::request::outcome::{Data, Defined, Written};
 use crate::request::route::{Place, Route, Target, render_id};
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let body = json!({ "http status code": self.status.as_u16(), "http status description": self.status.canonical_reason(), "message": self.to_string() });
-        let mut response = if self.bodyless {
-            self.status.into_response()
-        } else {
-            (self.status, Json(body)).into_response()
-        };
-        response.headers_mut().extend(self.etag.and_then(|etag| Some((ETAG, etag.try_into().ok()?))));
-        if self.status == StatusCode::TOO_MANY_REQUESTS {
+        let status = self.status();
+        let body = json!({ "http status code": status.as_u16(), "http status description": status.canonical_reason(), "message": self.to_string() });
+        let mut response =
+            if self.has_http_body() { (status, Json(body)).into_response() } else { status.into_response() };
+        if let Some(Ok(etag)) = self.etag().map(HeaderValue::try_from) {
+            response.headers_mut().insert(ETAG, etag);
+        }
+        if status == StatusCode::TOO_MANY_REQUESTS {
             response.headers_mut().insert(http::header::RETRY_AFTER, 1.into());
         }
         response

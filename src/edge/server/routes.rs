@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router, middleware};
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, ORIGIN, UPGRADE, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, UPGRADE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use serde_json::json;
 
 use super::{cors, operations, reply, sign_in, streams};
-use crate::access::auth::Principal;
 use crate::api::dispatch::Outcome;
-use crate::base::error::{Error, ErrorCode, Result, catching_panics};
+use crate::base::error::{Result, catching_panics};
 use crate::edge::node::Node;
 use crate::request::http::ApiRequest;
 
@@ -40,46 +37,11 @@ async fn ready(State(node): State<Arc<Node>>) -> Result<Response> {
     node.api.store.health.check().map(|()| Json(json!({ "status": "ready" })).into_response())
 }
 
-impl Node {
-    /// Who sent this request.
-    pub(crate) async fn authenticate(&self, parts: &Parts) -> Result<Principal> {
-        self.api.authenticator.authenticate(&parts.headers, self.client_address(parts)).await
-    }
-
-    /// A whole body of at most `limit` bytes. One that says it is larger is refused unread.
-    pub(crate) async fn read_body(&self, parts: &Parts, body: Body, limit: usize) -> Result<Bytes> {
-        let too_large = || {
-            Error::limit(format!("The body is larger than {limit} bytes (limits.max_body_bytes)"))
-                .with_status(StatusCode::PAYLOAD_TOO_LARGE)
-        };
-        let declared =
-            parts.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-        if declared.is_some_and(|length| length > limit as u64) {
-            return Err(too_large());
-        }
-        match tokio::time::timeout(self.settings.limits.client_timeout(), axum::body::to_bytes(body, limit))
-            .await
-        {
-            Ok(Ok(bytes)) => Ok(bytes),
-            Ok(Err(error))
-                if std::error::Error::source(&error)
-                    .is_some_and(|cause| cause.is::<http_body_util::LengthLimitError>()) =>
-            {
-                Err(too_large())
-            }
-            Ok(Err(_)) => Err(Error::invalid("The body ended early")),
-            Err(_) => {
-                Err(Error::new(ErrorCode::Timeout, "The body did not arrive within limits.client_timeout_ms"))
-            }
-        }
-    }
-}
-
 async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
     let had_credential = request.headers().contains_key(AUTHORIZATION);
     let answering = async {
-        node.mcp.check_source(&request)?;
         let (parts, body) = request.into_parts();
+        node.check_mcp_origin(&parts)?;
         let principal = node.authenticate(&parts).await?;
         let body = node.read_body(&parts, body, node.settings.limits.mcp_body_bytes()).await?;
         node.mcp.handle(principal, Request::from_parts(parts, body)).await
@@ -95,7 +57,7 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
     let answering = async {
         let principal = node.authenticate(&parts).await?;
         principal.check_beyond_mcp()?;
-        check_origin(&node, &parts)?;
+        node.check_origin(&parts)?;
         let upgrade = if parts.headers.contains_key(UPGRADE) {
             WebSocketUpgrade::from_request_parts(&mut parts, &()).await.ok()
         } else {
@@ -114,26 +76,6 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
     };
     let response = catching_panics(answering).await.into_response();
     challenging(response, || challenge.map(str::to_owned))
-}
-
-/// A browser sends its saved credentials with any site's form or WebSocket, and CORS stops neither.
-pub(crate) fn check_origin(node: &Node, parts: &Parts) -> Result<()> {
-    let is_exposed = parts.method != http::Method::GET || parts.headers.contains_key(UPGRADE);
-    let Some(origin) =
-        parts.headers.get(ORIGIN).filter(|_| is_exposed).map(|origin| origin.to_str().unwrap_or("?"))
-    else {
-        return Ok(());
-    };
-    let is_own = origin
-        .split_once("://")
-        .is_some_and(|(_, host)| parts.headers.get(http::header::HOST).is_some_and(|own| own == host))
-        || url::Url::parse(&node.settings.public_base())
-            .is_ok_and(|url| url.origin().ascii_serialization() == origin);
-    if is_own || node.settings.allows_origin(origin) {
-        return Ok(());
-    }
-    Err(Error::forbidden(format!("The Origin `{origin}` is not allowed"))
-        .with_hint("Add it to allowed_origins."))
 }
 
 /// A browser shows its own dialog for this challenge, so a page can ask for none.

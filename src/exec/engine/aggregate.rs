@@ -2,14 +2,13 @@
 
 use bson::{Document, doc};
 use futures::TryStreamExt;
-use http::StatusCode;
 use mongodb::action::Action;
 
 use super::find::documents_of;
 use super::{Engine, Job, Rows};
 use crate::access::acl::Authorized;
 use crate::base::document::path;
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::BoundPipeline;
 use crate::request::outcome::Data;
 
@@ -101,9 +100,5 @@ fn settle_order(stages: &mut Vec<Document>) {
 
 fn unprocessable(error: mongodb::error::Error) -> Error {
     let error = Error::from(error);
-    if error.code() == ErrorCode::InvalidArgument {
-        error.with_status(StatusCode::UNPROCESSABLE_ENTITY)
-    } else {
-        error
-    }
+    if error.code() == ErrorCode::InvalidArgument { error.in_case(ErrorCase::BadPipeline) } else { error }
 }

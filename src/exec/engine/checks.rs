@@ -1,12 +1,11 @@
 //! What a collection demands of the documents that are written to it.
 
 use bson::{Bson, Document};
-use http::StatusCode;
 
 use super::apps::{self, AppRules};
 use crate::access::acl::BoundWrite;
 use crate::base::document::Mask;
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::base::namespace::{Namespace, SCHEMAS};
 use crate::config::settings::Settings;
 use crate::model::escape::{Dots, escape, unescape};
@@ -58,7 +57,7 @@ impl<'a> Checks<'a> {
                 Error::unavailable(format!(
                     "This collection cannot be written until an operator mends its schema: {cause}"
                 ))
-                .with_status(StatusCode::INTERNAL_SERVER_ERROR)
+                .in_case(ErrorCase::BrokenDefinition)
             })?;
         let special = Special::of(ns, settings);
         let apps = (special == Some(Special::Apps))

@@ -8,8 +8,8 @@ use super::{Engine, Job};
 use crate::base::crypto::{Digest, digest, random_text};
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::base::namespace::Namespace;
-use crate::store::cluster::{DUPLICATE_KEY, code_of};
 use crate::store::records;
+use crate::store::server_error::is_duplicate_key;
 
 const LIFETIME_MS: i64 = 5 * 60 * 1000;
 
@@ -101,9 +101,7 @@ impl Engine {
         let used = doc! { "_id": &confirmation.nonce, "expires_at": confirmation.expires_at.saturating_add_millis(LIFETIME_MS) };
         match records::receipts().on::<Document>(&self.cluster.client).insert_one(used).session(session).await
         {
-            Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => {
-                Err(invalid("This confirmation has been used"))
-            }
+            Err(error) if is_duplicate_key(&error) => Err(invalid("This confirmation has been used")),
             Err(error) => Err(error.into()),
             Ok(_) if confirmation.rows != hex::encode(matched.content) => {
                 Err(invalid("The matching documents have changed since the preview"))

@@ -15,9 +15,10 @@ use crate::base::error::{Error, ErrorCode, Result};
 use crate::model::note::Note;
 use crate::request::operation::{AgentCall, Annotate};
 use crate::request::outcome::{Preview, Written};
-use crate::store::cluster::{DUPLICATE_KEY, code_of, promptly, unconfirmed_write};
+use crate::store::cluster::promptly;
 use crate::store::definitions::Change;
 use crate::store::records::{self, AuditOutcome, AuditRecord};
+use crate::store::server_error::{is_duplicate_key, unconfirmed_write};
 
 const IDEMPOTENCY_MS: i64 = 24 * 60 * 60 * 1000;
 
@@ -157,7 +158,7 @@ impl Engine {
             };
             receipts.insert_one(receipt).session(&mut *session).await.map_err(|error| {
                 // The same call got there first. The next attempt finds its receipt.
-                let raced = code_of(&error) == Some(DUPLICATE_KEY);
+                let raced = is_duplicate_key(&error);
                 let mut error = Error::from(error);
                 error.transient |= raced;
                 error
@@ -177,7 +178,14 @@ impl Engine {
     ) -> AuditRecord {
         AuditRecord {
             ids: written.ids.clone(),
-            ..AuditRecord::new(job.principal, &call.resource, &call.action, outcome, &self.settings)
+            ..AuditRecord::new(
+                job.principal.name(),
+                job.principal.key_id(),
+                &call.resource,
+                &call.action,
+                outcome,
+                &self.settings,
+            )
         }
     }
 

@@ -2,10 +2,9 @@
 
 use bson::{Document, doc};
 use futures::TryStreamExt;
-use http::StatusCode;
 
 use super::{Engine, Job};
-use crate::base::error::{ErrorCode, Result};
+use crate::base::error::{ErrorCase, ErrorCode, Result};
 use crate::base::namespace::Namespace;
 use crate::request::outcome::{Data, Defined};
 use crate::store::definitions::Change;
@@ -44,7 +43,7 @@ impl Engine {
             self.change_indexes(job, ns, doc! { "createIndexes": &ns.coll, "indexes": [index] }).await;
         created.map(|()| Defined::Created(None)).map_err(|error| match error.code() {
             ErrorCode::Conflict | ErrorCode::InvalidArgument => {
-                error.within("The index was not created").with_status(StatusCode::BAD_REQUEST)
+                error.within("The index was not created").in_case(ErrorCase::IndexRefused)
             }
             _ => error,
         })

@@ -10,6 +10,7 @@ use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::model::snapshot::Snapshot;
 use crate::request::operation::Profile;
+use crate::store::server_error::unconfirmed_write;
 
 /// What the engine needs besides the operation.
 #[derive(Clone, Copy)]
@@ -93,7 +94,7 @@ impl Progress {
         let mut stage = self.0.lock();
         match *stage {
             Stage::Committed => None,
-            Stage::Committing => Some(crate::store::cluster::unconfirmed_write("no answer in time")),
+            Stage::Committing => Some(unconfirmed_write("no answer in time")),
             Stage::Harmless | Stage::Abandoned => {
                 *stage = Stage::Abandoned;
                 Some(cause())

@@ -15,10 +15,8 @@ use crate::model::metadata::{Collection, DatabaseMetadata, Owner};
 use crate::model::problem::Problems;
 use crate::request::operation::{Manage, Page, Precondition};
 use crate::request::outcome::{Data, Defined};
-use crate::store::cluster::{DUPLICATE_KEY, code_of};
 use crate::store::definitions::Change;
-
-const NAMESPACE_EXISTS: i32 = 48;
+use crate::store::server_error::{ServerCode, is_duplicate_key};
 
 /// What a management operation gives back.
 pub(crate) enum Managed {
@@ -176,7 +174,7 @@ impl Engine {
         if let Owner::Collection(ns) = owner
             && job.snapshot.collection(ns).is_none_or(|collection| collection.info.is_none())
             && let Err(error) = client.database(&ns.db).create_collection(&ns.coll).await
-            && code_of(&error) != Some(NAMESPACE_EXISTS)
+            && ServerCode::of(&error) != Some(ServerCode::NamespaceExists)
         {
             return Err(error.into());
         }
@@ -188,7 +186,7 @@ impl Engine {
                 Ok(properties.replace_one(unchanged, after).await?.matched_count == 1)
             }
             None => match properties.insert_one(after).await {
-                Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => Ok(false),
+                Err(error) if is_duplicate_key(&error) => Ok(false),
                 inserted => Ok(inserted.map(|_| true)?),
             },
         }

@@ -1,46 +1,22 @@
 //! The MongoDB commands behind each kind of write.
 
 use bson::{Bson, Document, doc};
-use http::StatusCode;
 use mongodb::error::ErrorKind;
 use mongodb::options::UpdateModifications;
 use mongodb::{ClientSession, Collection};
 
 use super::write::Plan;
 use crate::base::document::{ETAG, all_of, as_number, by_id, etag_of};
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::{Concerns, Modification, Mutation, Precondition, WriteMode};
 use crate::request::outcome::Written;
-use crate::store::cluster::{DUPLICATE_KEY, code_of, refusal, unconfirmed_write};
-
-const BAD_VALUE: i32 = 2;
+use crate::store::server_error::{ServerCode, is_refusal, refusal, unconfirmed_write};
 
 /// The index, code and text of a statement that failed.
 type Failure = (usize, i32, String);
 
 fn absent() -> Error {
-    Error::not_found("No document has this id").without_body()
-}
-
-impl Precondition {
-    /// Checks it against the stored ETag. Where none is stored, none is demanded.
-    pub(super) fn check(&self, stored: Option<String>) -> Result<()> {
-        let mut error = match (&self.if_match, &stored) {
-            (Some(given), Some(stored)) if given != stored && given != "*" => stale(),
-            (None, Some(_)) if self.demanded => {
-                Error::conflict("This write needs the current ETag in an If-Match header")
-            }
-            _ => return Ok(()),
-        };
-        error.etag = stored;
-        Err(error)
-    }
-}
-
-fn stale() -> Error {
-    Error::conflict("It has changed since that ETag was read")
-        .with_status(StatusCode::PRECONDITION_FAILED)
-        .without_body()
+    Error::not_found("No document has this id").in_case(ErrorCase::NothingToChange)
 }
 
 impl Plan<'_> {
@@ -85,7 +61,7 @@ impl Plan<'_> {
     /// What it means that a write to one document found `before` there.
     fn found(&self, id: &Bson, before: Option<Document>, mode: WriteMode, pinned: bool) -> Result<Written> {
         match before {
-            None if pinned => Err(stale()),
+            None if pinned => Err(Precondition::stale(None)),
             None if mode == WriteMode::Update => Err(absent()),
             before => Ok(self.one(id, before.is_some())),
         }
@@ -252,7 +228,7 @@ impl Plan<'_> {
         }
         let database = self.engine.cluster.client.database(&self.write.ns.db);
         match database.run_command(doc! { "explain": command, "verbosity": "queryPlanner" }).await {
-            Err(unplanned) if code_of(&unplanned).is_some() => Err(error),
+            Err(unplanned) if is_refusal(&unplanned) => Err(error),
             _ => Ok(Written { failures: vec![report(failure)], ..Written::default() }),
         }
     }
@@ -303,9 +279,9 @@ fn count(reply: &Document, key: &str) -> u64 {
 /// A failure as an entry of a 207's `errors`.
 fn report((index, code, text): Failure) -> Document {
     let (index, message) = (index as i64, || refusal(code, &text).to_string());
-    match code {
-        DUPLICATE_KEY => doc! { "index": index, "httpStatus": 409 },
-        BAD_VALUE => doc! { "index": index, "httpStatus": 400, "message": message() },
+    match ServerCode::from_repr(code) {
+        Some(ServerCode::DuplicateKey) => doc! { "index": index, "httpStatus": 409 },
+        Some(ServerCode::BadValue) => doc! { "index": index, "httpStatus": 400, "message": message() },
         _ => doc! { "index": index, "mongodbErrorCode": code, "httpStatus": 404, "message": message() },
     }
 }

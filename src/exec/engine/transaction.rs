@@ -9,7 +9,7 @@ use mongodb::options::{ReadConcern, WriteConcern};
 
 use super::Job;
 use crate::base::error::Result;
-use crate::store::cluster::unconfirmed_write;
+use crate::store::server_error::unconfirmed_write;
 
 const LONGEST_PAUSE_MS: u64 = 100;
 

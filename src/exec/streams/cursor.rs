@@ -5,20 +5,16 @@ use std::time::Duration;
 use bson::{Document, RawDocumentBuf, Timestamp, doc};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use http::StatusCode;
 use mongodb::Client;
 use mongodb::change_stream::ChangeStream;
 use mongodb::change_stream::event::ResumeToken;
 use mongodb::options::{ChangeStreamOptions, FullDocumentBeforeChangeType, FullDocumentType};
 
 use super::event::token_of;
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::BoundStream;
-use crate::store::cluster::code_of;
+use crate::store::server_error::ServerCode;
 
-const HISTORY_LOST: i32 = 286;
-const STREAM_FATAL: i32 = 280;
-const IMAGE_MISSING: i32 = 47;
 /// MongoDB ends a stream at an event of over 16 MiB, and an update can hold a large value twice.
 const MAX_EVENT_BYTES: i32 = 15 * 1024 * 1024;
 
@@ -174,13 +170,16 @@ fn driver_position(changes: &ChangeStream<RawDocumentBuf>) -> Option<String> {
 
 /// MongoDB resumes only after an event that still passes the pipeline. One whose row is looked up may not.
 fn misses_token(error: &mongodb::error::Error) -> bool {
-    code_of(error) == Some(STREAM_FATAL) && error.to_string().contains("resume token was not found")
+    ServerCode::of(error) == Some(ServerCode::ChangeStreamFatalError)
+        && error.to_string().contains("resume token was not found")
 }
 
 fn failure(error: mongodb::error::Error) -> Error {
-    let lost = match code_of(&error) {
-        Some(HISTORY_LOST) => "This cursor is older than MongoDB's oplog, so the events after it are gone",
-        Some(IMAGE_MISSING) => {
+    let lost = match ServerCode::of(&error) {
+        Some(ServerCode::ChangeStreamHistoryLost) => {
+            "This cursor is older than MongoDB's oplog, so the events after it are gone"
+        }
+        Some(ServerCode::NoMatchingDocument) => {
             "This cursor is older than the collection's pre- and post-images, which your row filter is applied to"
         }
         _ => {
@@ -190,6 +189,6 @@ fn failure(error: mongodb::error::Error) -> Error {
         }
     };
     Error::invalid(lost)
-        .with_status(StatusCode::GONE)
+        .in_case(ErrorCase::HistoryLost)
         .with_hint("Read the collection for its current state, then start again without a cursor.")
 }

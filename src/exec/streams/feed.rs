@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use bson::RawDocumentBuf;
 use futures::FutureExt;
-use http::StatusCode;
 use mongodb::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -17,7 +16,7 @@ use super::id::Ids;
 use super::inbox::Inbox;
 use super::{Event, Reason};
 use crate::base::ejson::JsonMode;
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::BoundStream;
 
 /// How long MongoDB holds an idle read. Long, so that idle streams cost next to nothing.
@@ -92,7 +91,7 @@ impl Feed {
             };
             match error.code() {
                 ErrorCode::Unavailable | ErrorCode::Timeout => {}
-                _ if error.status == StatusCode::GONE => return Reason::HistoryLost,
+                _ if error.is(&ErrorCase::HistoryLost) => return Reason::HistoryLost,
                 _ => return Reason::Failed,
             }
             if self.stop.run_until_cancelled(tokio::time::sleep(REOPEN)).await.is_none() {

@@ -5,7 +5,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use bson::doc;
-use http::StatusCode;
 use mongodb::Client;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +16,7 @@ use super::subscription::{Membership, Subscription};
 use crate::access::acl::Authorized;
 use crate::base::crypto::Sealer;
 use crate::base::ejson::JsonMode;
-use crate::base::error::Result;
+use crate::base::error::{ErrorCase, Result};
 use crate::base::quota::Quota;
 use crate::config::settings::Settings;
 use crate::request::operation::BoundStream;
@@ -78,7 +77,7 @@ impl Hub {
     pub fn require_change_streams(&self) -> Result<()> {
         self.cluster
             .require_replica_set("This needs change streams")
-            .map_err(|error| error.with_status(StatusCode::METHOD_NOT_ALLOWED))
+            .map_err(|error| error.in_case(ErrorCase::NoChangeStreams))
     }
 
     /// Returns once the cursor is open, so that no later change is missed.

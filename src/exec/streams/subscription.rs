@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use http::StatusCode;
 
 use super::cursor::Cursor;
 use super::feed::Feed;
 use super::hub::{FeedKey, Hub, retire};
 use super::inbox::Inbox;
 use super::{Event, Reason};
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::base::quota::Claim;
 
 /// What one write to a connection carries.
@@ -112,7 +111,8 @@ impl Subscription {
 
 /// MongoDB has many codes for a token that it cannot read.
 fn unresumable(error: Error) -> Error {
-    if error.status == StatusCode::GONE || matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Timeout)
+    if error.is(&ErrorCase::HistoryLost)
+        || matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Timeout)
     {
         return error;
     }
@@ -149,7 +149,7 @@ async fn retry_backlog(membership: &Membership, after: &str) -> Result<(Vec<Arc<
         match read_backlog(membership, after.to_owned()).await {
             Ok(backlog) => return Ok(backlog),
             Err(error) if error.code() == ErrorCode::Unavailable => tokio::time::sleep(BACKLOG_PAUSE).await,
-            Err(error) if error.status == StatusCode::GONE => return Err(Reason::HistoryLost),
+            Err(error) if error.is(&ErrorCase::HistoryLost) => return Err(Reason::HistoryLost),
             Err(_) => return Err(Reason::Failed),
         }
     }

@@ -64,7 +64,7 @@ impl Reply {
 
     pub(super) fn aborted(error: &Error) -> Self {
         let fault = Fault::new(Classification::ExecutionAborted, error.to_string(), None).coded(error.code());
-        Self { status: error.status, data: None, errors: vec![fault] }
+        Self { status: error.status(), data: None, errors: vec![fault] }
     }
 
     /// The errors as one failure, if there is no data to show with them.

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bson::{Bson, Document, RawBsonRef, RawDocumentBuf};
 use indexmap::IndexMap;
 
+use super::database::read_etag_policy;
 use super::schemas::CompiledSchema;
-use super::{EtagPolicy, Relation, SchemaStore, StoredPipeline};
+use super::{Relation, SchemaStore, StoredPipeline};
 use crate::base::document::{etag_of, path};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::namespace::Namespace;
-use crate::config::settings::Settings;
+use crate::config::settings::{EtagPolicy, Settings};
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape::{metadata_from_stored, unescape_value};
 use crate::model::problem::{Problems, Reader};
@@ -105,8 +106,8 @@ impl Collection {
             streams: read_pipelines(reader, "streams", BlockKind::Stream, settings),
             relations: reader
                 .each("rels", |entry| entry.unless_broken(|entry| Relation::read(entry, &ns.db))),
-            etag_policy: EtagPolicy::read(reader, "etagPolicy"),
-            document_etag_policy: EtagPolicy::read(reader, "etagDocPolicy"),
+            etag_policy: read_etag_policy(reader, "etagPolicy"),
+            document_etag_policy: read_etag_policy(reader, "etagDocPolicy"),
             generation: NEXT_GENERATION.fetch_add(1, Ordering::Relaxed),
             ns,
             info,

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use bson::Document;
-use serde::{Deserialize, Serialize};
 
 use crate::base::namespace::{Namespace, PROPERTIES};
-use crate::config::settings::Settings;
+use crate::config::settings::{EtagPolicy, Settings};
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape::metadata_from_stored;
 use crate::model::problem::{Problems, Reader};
@@ -56,31 +55,13 @@ impl fmt::Display for Owner {
     }
 }
 
-/// When a write must carry `If-Match`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(crate) enum EtagPolicy {
-    Required,
-    RequiredForDelete,
-    Optional,
-}
-
-impl EtagPolicy {
-    pub fn demands(self, deleting: bool) -> bool {
-        self == Self::Required || (self == Self::RequiredForDelete && deleting)
-    }
-
-    pub(super) fn read(metadata: &mut Reader<'_, '_>, key: &str) -> Option<Self> {
-        metadata.choice(
-            key,
-            &[Self::Required, Self::RequiredForDelete, Self::Optional],
-            |policy| match policy {
-                Self::Required => "REQUIRED",
-                Self::RequiredForDelete => "REQUIRED_FOR_DELETE",
-                Self::Optional => "OPTIONAL",
-            },
-        )
-    }
+pub(super) fn read_etag_policy(metadata: &mut Reader<'_, '_>, key: &str) -> Option<EtagPolicy> {
+    let name = |policy| match policy {
+        EtagPolicy::Required => "REQUIRED",
+        EtagPolicy::RequiredForDelete => "REQUIRED_FOR_DELETE",
+        EtagPolicy::Optional => "OPTIONAL",
+    };
+    metadata.choice(key, &[EtagPolicy::Required, EtagPolicy::RequiredForDelete, EtagPolicy::Optional], name)
 }
 
 /// A database's compiled metadata document.
@@ -101,8 +82,8 @@ impl DatabaseMetadata {
         Self {
             stored,
             mcp: McpBlock::read(reader, BlockKind::Database, settings).filter(|block| block.enabled),
-            etag_policy: EtagPolicy::read(reader, "etagPolicy"),
-            document_etag_policy: EtagPolicy::read(reader, "etagDocPolicy"),
+            etag_policy: read_etag_policy(reader, "etagPolicy"),
+            document_etag_policy: read_etag_policy(reader, "etagDocPolicy"),
             problems,
         }
     }

@@ -7,7 +7,7 @@ mod schemas;
 mod stored_pipeline;
 
 pub(crate) use collection::{Collection, CollectionInfo, Pipelines};
-pub(crate) use database::{DatabaseMetadata, EtagPolicy, Owner};
+pub(crate) use database::{DatabaseMetadata, Owner};
 pub(crate) use relation::Relation;
 pub(crate) use schemas::SchemaStore;
-pub(crate) use stored_pipeline::{StoredPipeline, Variable};
+pub(crate) use stored_pipeline::{PipelineVariable, StoredPipeline};

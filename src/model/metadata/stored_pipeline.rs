@@ -14,12 +14,12 @@ const PAGING_VARIABLES: [&str; 4] = ["@page", "@pagesize", "@skip", "@limit"];
 
 /// A variable that callers give, with what the pipeline and the block say about it.
 #[derive(Clone, Debug)]
-pub(crate) struct Variable {
+pub(crate) struct PipelineVariable {
     pub usage: Usage,
     pub declared: Option<Parameter>,
 }
 
-impl Variable {
+impl PipelineVariable {
     /// The pipeline cannot run without it, or the block demands it.
     pub fn is_required(&self) -> bool {
         let declared = self.declared.as_ref();
@@ -39,7 +39,7 @@ pub(crate) struct NotifyWhen {
 #[derive(Debug)]
 pub(crate) struct StoredPipeline {
     pub template: Template,
-    pub variables: IndexMap<String, Variable>,
+    pub variables: IndexMap<String, PipelineVariable>,
     pub allow_disk_use: bool,
     pub notify_when: Option<NotifyWhen>,
     /// Its block, if that is valid and enabled.
@@ -100,10 +100,12 @@ impl StoredPipeline {
             // `range.from` and `ids[0]` are parts of the variables `range` and `ids`.
             let whole = path::root(name).split('[').next().unwrap_or(name);
             if whole == name || declared(name).is_some() {
-                self.variables
-                    .insert(name.clone(), Variable { usage: usage.clone(), declared: declared(name) });
+                self.variables.insert(
+                    name.clone(),
+                    PipelineVariable { usage: usage.clone(), declared: declared(name) },
+                );
             } else {
-                let part = Variable { usage: Usage::default(), declared: declared(whole) };
+                let part = PipelineVariable { usage: Usage::default(), declared: declared(whole) };
                 self.variables.entry(whole.to_owned()).or_insert(part).usage.required |= usage.required;
             }
         }

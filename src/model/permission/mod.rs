@@ -9,22 +9,17 @@ pub(crate) use condition::{
     BodyTest, Comparison, Condition, Listed, PathPart, PathPattern, Pattern, Predicate, Tail,
 };
 pub(crate) use index::Acl;
-pub(crate) use operand::{Bindings, Operand, Value};
-pub(crate) use variable::{Facts, Known, Variable, join_segments};
-
-use std::cell::RefCell;
+pub(crate) use operand::{Operand, Piece};
+pub(crate) use variable::Variable;
 
 use bson::{Bson, Document};
-use http::Method;
 
 use crate::base::document::{Projection, Update, any_leaf, as_number, path};
 use crate::base::ejson::{JsonMode, to_json};
-use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
 use crate::model::escape::unescape;
-use crate::model::pipeline::{Context, check_is_data, substitute};
+use crate::model::pipeline::{Context, substitute};
 use crate::model::problem::{Problems, Reader};
-use crate::request::route::{Place, Target};
 
 const BLOCK_FIELDS: [&str; 8] = [
     "allowManagementRequests",
@@ -95,40 +90,6 @@ impl Permission {
     /// Its `_id`, for people to read.
     pub fn name(&self) -> String {
         name_of(&self.id)
-    }
-
-    /// Whether it has every flag that the request needs. Without one, the next permission is tried.
-    pub(crate) fn has_flags(&self, facts: &Facts<'_>) -> bool {
-        let Facts { method, route, request, .. } = *facts;
-        let is_bulk = matches!(route.target, Target::Collection(_, Place::Bulk));
-        let sets_mode = request
-            .is_some_and(|request| request.parameter("wm").or(request.parameter("writeMode")).is_some());
-        (self.rules.management || !route.manages(method))
-            && (self.rules.bulk_patch || !(is_bulk && method == Method::PATCH))
-            && (self.rules.bulk_delete || !(is_bulk && method == Method::DELETE))
-            && (self.rules.write_mode || !(sets_mode && route.writes(method)))
-    }
-
-    /// The arguments that the rules for this request need. `None` if they need something that the caller lacks.
-    pub(crate) fn needed_arguments(&self, facts: &Facts<'_>) -> Option<Vec<String>> {
-        let Rules { read_filter, write_filter, merge, .. } = &self.rules;
-        let used: &[&Document] = match *facts.method {
-            _ if !matches!(facts.route.target, Target::Collection(..)) => &[],
-            Method::GET => &[read_filter],
-            Method::POST => &[merge],
-            Method::DELETE => &[write_filter],
-            _ => &[write_filter, merge],
-        };
-        let mut arguments = Vec::new();
-        for variable in used.iter().flat_map(|rule| variables_in(rule)) {
-            match (variable.resolve(facts), &variable) {
-                (Known::Missing, _) => return None,
-                (Known::Open(argument), Variable::Parameter(_)) => arguments.push(argument),
-                (Known::Open(argument), _) if argument == "body" => arguments.push(argument),
-                _ => {}
-            }
-        }
-        Some(arguments)
     }
 
     /// The paths that `mergeRequest` writes.
@@ -203,7 +164,8 @@ fn read_rules(block: &mut Reader<'_, '_>) -> Rules {
     }
 }
 
-fn variables_in(rule: &Document) -> Vec<Variable> {
+/// The variables that a rule of the `mongo` block uses.
+pub(crate) fn variables_in(rule: &Document) -> Vec<Variable> {
     let mut variables = Vec::new();
     for value in rule.values() {
         any_leaf(value, &mut |leaf| {
@@ -212,37 +174,4 @@ fn variables_in(rule: &Document) -> Vec<Variable> {
         });
     }
     variables
-}
-
-/// `rule` with its variables replaced. One that the caller lacks, or that holds an operator, denies the request.
-pub(crate) fn resolve(rule: &Document, facts: &Facts<'_>) -> Result<Document> {
-    if rule.is_empty() {
-        return Ok(Document::new());
-    }
-    // The same `@rnd` gives the same value throughout one rule.
-    let seen: RefCell<Vec<(Variable, Bson)>> = RefCell::default();
-    let replace = |part: &Bson, context: Context| {
-        let Some((name, variable)) =
-            part.as_str().and_then(|name| Some((name, Variable::parse_in_block(name)?)))
-        else {
-            return Ok(None);
-        };
-        let earlier =
-            seen.borrow().iter().find(|(known, _)| *known == variable).map(|(_, value)| value.clone());
-        let value = match earlier.map_or_else(|| variable.resolve(facts), Known::Is) {
-            Known::Is(value) if variable == Variable::Filter || check_is_data(name, &value).is_ok() => value,
-            _ => {
-                return Err(Error::forbidden(format!(
-                    "Your permission needs `{name}`, which is missing or is not plain data"
-                ))
-                .without_body());
-            }
-        };
-        seen.borrow_mut().push((variable, value.clone()));
-        Ok(Some(context.quote(value)))
-    };
-    let fields = rule
-        .iter()
-        .map(|(key, value)| Ok((key.clone(), substitute(value, Context::Query.under(key), &replace)?)));
-    fields.collect()
 }

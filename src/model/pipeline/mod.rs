@@ -8,6 +8,6 @@ mod template;
 
 pub(crate) use bind::{Context, check_is_data, substitute};
 pub(crate) use params::{Parameter, ValueType};
-pub(crate) use policy::{Foreign, StagePolicy, check_ad_hoc, foreign_collections};
+pub(crate) use policy::{Foreign, check_ad_hoc, foreign_collections};
 pub(crate) use summary::summarize;
 pub(crate) use template::{Template, Usage};

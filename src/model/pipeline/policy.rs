@@ -1,11 +1,11 @@
 //! Which stages and operators a pipeline may use, at any depth.
 
 use bson::{Bson, Document};
-use serde::{Deserialize, Serialize};
 
 use crate::base::document::{find_key, only_field};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
+use crate::config::settings::AggregationSettings;
 
 /// The stages that neither write nor read anything but their input.
 const AD_HOC_STAGES: [&str; 22] = [
@@ -44,28 +44,7 @@ pub(super) fn meant_stage(name: &str) -> Option<&'static str> {
     crate::base::nearest::nearest(name, known).filter(|meant| !meant.eq_ignore_ascii_case(name))
 }
 
-/// The `aggregation` settings. They bind every role.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StagePolicy {
-    stage_blacklist: Vec<String>,
-    operator_blacklist: Vec<String>,
-    allow_cross_database: bool,
-}
-
-impl Default for StagePolicy {
-    fn default() -> Self {
-        Self {
-            stage_blacklist: ["$out", "$merge", "$lookup", "$graphLookup", "$unionWith"]
-                .map(String::from)
-                .into(),
-            operator_blacklist: ["$where", "$function", "$accumulator"].map(String::from).into(),
-            allow_cross_database: false,
-        }
-    }
-}
-
-impl StagePolicy {
+impl AggregationSettings {
     /// Refuses one stage if it holds anything blacklisted.
     pub fn check_names(&self, stage: &Document) -> Result<()> {
         for (label, names) in

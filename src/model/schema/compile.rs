@@ -38,7 +38,7 @@ impl SchemaId {
     }
 
     pub fn uri(&self) -> String {
-        let encode = |part| crate::request::http::encode(part).to_string();
+        let encode = |part| crate::base::urls::encode(part).to_string();
         format!("{STORE}{}/{}", encode(&self.db), encode(&self.name))
     }
 

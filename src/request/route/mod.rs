@@ -10,8 +10,8 @@ use crate::base::document::as_number;
 use crate::base::ejson::{self, JsonMode};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::{Namespace, SCHEMAS};
+use crate::base::urls::{decode, encode};
 use crate::config::mount::{self, Mount};
-use crate::request::http::{decode, encode};
 
 /// The first segment of a registered function's path.
 const FUNCTIONS: &str = "_functions";

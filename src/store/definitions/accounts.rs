@@ -11,6 +11,7 @@ use super::fetch;
 use crate::base::crypto::{Digest, digest};
 use crate::base::document::{ETAG, by_id};
 use crate::base::namespace::Namespace;
+use crate::store::records::{ApiKey, OAuthGrant};
 
 const CAPACITY: u64 = 50_000;
 /// Longer than any real name, and short enough that misses cannot fill memory.
@@ -54,6 +55,18 @@ impl FromStored for User {
             .map(str::to_owned)
             .collect();
         Some(Self { password_hash, ..Self::new(stored.get_str("_id").ok()?.to_owned(), roles, stored) })
+    }
+}
+
+impl FromStored for ApiKey {
+    fn from_stored(stored: Document) -> Option<Self> {
+        bson::deserialize_from_document(stored).ok()
+    }
+}
+
+impl FromStored for OAuthGrant {
+    fn from_stored(stored: Document) -> Option<Self> {
+        bson::deserialize_from_document(stored).ok()
     }
 }
 

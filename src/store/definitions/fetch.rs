@@ -9,7 +9,7 @@ use mongodb::error::Result;
 
 use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
 use crate::model::metadata::{CollectionInfo, Owner};
-use crate::store::cluster::is_unauthorized;
+use crate::store::server_error::is_unauthorized;
 
 /// All the definitions of one database.
 pub(crate) struct StoredDatabase {

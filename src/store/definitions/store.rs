@@ -20,7 +20,7 @@ use crate::config::settings::Settings;
 use crate::model::metadata::Owner;
 use crate::model::note::Note;
 use crate::model::snapshot::Snapshot;
-use crate::store::records::{self, ApiKey, Grant, OrphanedKeys};
+use crate::store::records::{self, ApiKey, OAuthGrant, OrphanedKeys};
 
 const CONCURRENT_DATABASES: usize = 4;
 /// Past this many changes, reading everything takes fewer round trips.
@@ -89,7 +89,7 @@ pub(crate) struct Store {
     recheck: watch::Sender<()>,
     pub users: Cached<User>,
     pub keys: Cached<ApiKey>,
-    pub grants: Cached<Grant>,
+    pub grants: Cached<OAuthGrant>,
     /// Set on a node that serves, and may write Docent's database.
     pub orphaned_keys: OnceLock<OrphanedKeys>,
     pub health: Health,

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::fetch;
 use super::store::{Change, Store};
 use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
-use crate::store::cluster::is_unauthorized;
+use crate::store::server_error::is_unauthorized;
 
 const BEAT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);

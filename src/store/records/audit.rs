@@ -4,7 +4,6 @@ use bson::oid::ObjectId;
 use bson::{Bson, DateTime};
 use serde::{Deserialize, Serialize};
 
-use crate::access::auth::Principal;
 use crate::config::settings::Settings;
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
@@ -40,7 +39,8 @@ pub(crate) struct AuditRecord {
 
 impl AuditRecord {
     pub fn new(
-        principal: &Principal,
+        user: &str,
+        key: Option<&str>,
         resource: &str,
         action: &str,
         outcome: AuditOutcome,
@@ -50,8 +50,8 @@ impl AuditRecord {
         Self {
             id: ObjectId::new(),
             at,
-            user: principal.name().to_owned(),
-            key: principal.key_id().map(str::to_owned),
+            user: user.to_owned(),
+            key: key.map(str::to_owned),
             resource: resource.to_owned(),
             action: action.to_owned(),
             ids: Vec::new(),

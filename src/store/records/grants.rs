@@ -1,18 +1,17 @@
 //! What users have allowed OAuth clients to do. A grant lives as long as its refresh tokens do.
 
-use bson::{DateTime, Document, doc};
+use bson::{DateTime, doc};
 use futures::TryStreamExt;
 use mongodb::error::Result;
 use mongodb::options::ReturnDocument;
 use mongodb::{Client, Collection};
 use serde::{Deserialize, Serialize};
 
-use crate::access::auth::Confinement;
-use crate::store::definitions::FromStored;
+use super::keys::Confinement;
 
 /// One sign-in of one user at one client. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Grant {
+pub(crate) struct OAuthGrant {
     #[serde(rename = "_id")]
     pub id: String,
     pub user: String,
@@ -25,23 +24,17 @@ pub(crate) struct Grant {
     pub expires_at: DateTime,
 }
 
-impl FromStored for Grant {
-    fn from_stored(stored: Document) -> Option<Self> {
-        bson::deserialize_from_document(stored).ok()
-    }
-}
-
 /// The collection of grants.
 #[derive(Clone)]
-pub(crate) struct Grants(Collection<Grant>);
+pub(crate) struct OAuthGrants(Collection<OAuthGrant>);
 
-impl Grants {
+impl OAuthGrants {
     pub fn new(client: &Client) -> Self {
         Self(super::grants().on(client))
     }
 
     /// Stores `grant`, and ends its user's least recently used ones past `most`.
-    pub async fn add(self, grant: Grant, most: u32) -> Result<()> {
+    pub async fn add(self, grant: OAuthGrant, most: u32) -> Result<()> {
         self.0.insert_one(&grant).await?;
         let surplus = self
             .0
@@ -57,7 +50,12 @@ impl Grants {
     }
 
     /// Moves a grant on from `generation`. Of several nodes that try at once, one succeeds.
-    pub async fn advance(self, id: String, generation: i64, expires_at: DateTime) -> Result<Option<Grant>> {
+    pub async fn advance(
+        self,
+        id: String,
+        generation: i64,
+        expires_at: DateTime,
+    ) -> Result<Option<OAuthGrant>> {
         let now = DateTime::now();
         let current = doc! { "_id": id, "generation": generation, "expires_at": { "$gt": now } };
         let next =
@@ -65,7 +63,7 @@ impl Grants {
         self.0.find_one_and_update(current, next).return_document(ReturnDocument::After).await
     }
 
-    pub async fn find(self, id: String) -> Result<Option<Grant>> {
+    pub async fn find(self, id: String) -> Result<Option<OAuthGrant>> {
         self.0.find_one(doc! { "_id": id }).await
     }
 

@@ -6,10 +6,8 @@ use futures::TryStreamExt;
 use mongodb::{Client, Collection};
 use serde::{Deserialize, Serialize};
 
-use crate::access::auth::Confinement;
 use crate::base::crypto::{digest, random_text};
 use crate::base::error::Result;
-use crate::store::definitions::FromStored;
 
 const PREFIX: &str = "docent_";
 const MAX_LISTED: i64 = 10_000;
@@ -41,12 +39,6 @@ impl ApiKey {
 
     pub fn confinement(&self) -> Confinement {
         Confinement { read_only: self.read_only, mcp_only: self.mcp_only }
-    }
-}
-
-impl FromStored for ApiKey {
-    fn from_stored(stored: Document) -> Option<Self> {
-        bson::deserialize_from_document(stored).ok()
     }
 }
 
@@ -102,4 +94,11 @@ impl Keys {
     pub async fn revoke_all_of(&self, users: &[bson::Bson]) -> Result<()> {
         Ok(self.0.delete_many(doc! { "user": { "$in": users } }).await.map(drop)?)
     }
+}
+
+/// What a credential cannot do, whatever its user may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Confinement {
+    pub read_only: bool,
+    pub mcp_only: bool,
 }

@@ -15,12 +15,13 @@ use mongodb::{Client, IndexModel};
 
 use crate::base::crypto::{Sealer, random_bytes};
 use crate::base::namespace::{Namespace, STATE_DB};
-use crate::store::cluster::{Cluster, DUPLICATE_KEY, code_of, is_unauthorized};
+use crate::store::cluster::Cluster;
+use crate::store::server_error::{is_duplicate_key, is_unauthorized};
 
 pub(crate) use audit::{AuditOutcome, AuditRecord};
 pub(crate) use clients::{OAuthClient, OAuthClients};
-pub(crate) use grants::{Grant, Grants};
-pub(crate) use keys::{ApiKey, Keys};
+pub(crate) use grants::{OAuthGrant, OAuthGrants};
+pub(crate) use keys::{ApiKey, Confinement, Keys};
 pub(crate) use orphans::OrphanedKeys;
 
 /// Raised, with a migration, when stored records change in a way that older code would misread.
@@ -70,7 +71,7 @@ pub(crate) async fn open(cluster: &Cluster, create: bool) -> anyhow::Result<Seal
             .return_document(ReturnDocument::After)
             .await
         {
-            Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => meta.find_one(id).await?,
+            Err(error) if is_duplicate_key(&error) => meta.find_one(id).await?,
             stored => stored?,
         };
     }

@@ -9,7 +9,7 @@ use mongodb::error::Result;
 use mongodb::{Client, Collection};
 
 use crate::base::namespace::{Namespace, STATE_DB};
-use crate::store::cluster::is_unauthorized;
+use crate::store::server_error::is_unauthorized;
 
 const BATCH: usize = 1000;
 

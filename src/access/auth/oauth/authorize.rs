@@ -6,13 +6,13 @@ use url::Url;
 
 use super::exchange::{Proof, Ticket};
 use super::{AuthorizationServer, Failure, FailureCode, in_seconds, redirect};
+use crate::access::auth::Principal;
 use crate::access::auth::authenticator::password_stamp;
-use crate::access::auth::resource::is_loopback_http;
-use crate::access::auth::{Confinement, Principal};
 use crate::base::crypto::random_text;
 use crate::base::error::Error;
+use crate::base::urls::is_loopback_http;
 use crate::store::cluster::promptly;
-use crate::store::records::{Grant, OAuthClient};
+use crate::store::records::{Confinement, OAuthClient, OAuthGrant};
 
 /// A SHA-256 hash in unpadded base64.
 const CHALLENGE_CHARS: usize = 43;
@@ -132,7 +132,7 @@ impl AuthorizationServer {
         user: &Principal,
         read_only: bool,
     ) -> Result<Url, Error> {
-        let grant = Grant {
+        let grant = OAuthGrant {
             id: random_text::<16>(),
             user: user.name().to_owned(),
             password_stamp: password_stamp(&user.user),

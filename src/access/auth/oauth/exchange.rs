@@ -4,17 +4,16 @@ use aws_lc_rs::digest::SHA256;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bson::DateTime;
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{AuthorizationServer, Failure, FailureCode, in_seconds};
 use crate::access::auth::tokens::{Provenance, Source};
-use crate::access::auth::{AccessToken, Confinement, Principal};
+use crate::access::auth::{AccessToken, Principal};
 use crate::base::crypto::{Digest, Sealer, digest};
-use crate::base::error::Error;
+use crate::base::error::{Error, ErrorCase};
 use crate::store::cluster::promptly;
 use crate::store::definitions::Change;
-use crate::store::records::{ApiKey, Grant};
+use crate::store::records::{ApiKey, Confinement, OAuthGrant};
 
 /// A client outlives its last refresh token by this long, so that its user can sign in with it again.
 const CLIENT_SPARE_SECONDS: u32 = 90 * 86_400;
@@ -47,7 +46,7 @@ pub(super) struct Ticket {
 }
 
 impl Ticket {
-    pub fn of(grant: &Grant, proof: Option<Proof>) -> Self {
+    pub fn of(grant: &OAuthGrant, proof: Option<Proof>) -> Self {
         Self {
             grant: grant.id.clone(),
             client: grant.client.clone(),
@@ -115,7 +114,7 @@ impl AuthorizationServer {
         let stored =
             promptly(self.grants.clone().find(ticket.grant.clone())).await?.ok_or_else(invalid_grant)?;
         let principal = match self.authenticator.of_grant(&stored).await {
-            Err(error) if error.status == StatusCode::UNAUTHORIZED => return Err(invalid_grant()),
+            Err(error) if error.is(&ErrorCase::Unauthenticated) => return Err(invalid_grant()),
             found => found?,
         };
         let client_end = in_seconds(self.settings.refresh_ttl_seconds.saturating_add(CLIENT_SPARE_SECONDS));
@@ -128,7 +127,7 @@ impl AuthorizationServer {
     }
 
     /// A ticket that comes twice was copied, and nobody can tell which holder is the client. So both lose it.
-    async fn spend(&self, ticket: &Ticket) -> Result<Grant, Failure> {
+    async fn spend(&self, ticket: &Ticket) -> Result<OAuthGrant, Failure> {
         let end = in_seconds(self.settings.refresh_ttl_seconds);
         if let Some(grant) =
             promptly(self.grants.clone().advance(ticket.grant.clone(), ticket.generation, end)).await?

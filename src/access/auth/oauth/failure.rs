@@ -66,7 +66,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let code = match error.status {
+        let code = match error.status() {
             StatusCode::UNAUTHORIZED => FailureCode::InvalidClient,
             StatusCode::FORBIDDEN => FailureCode::AccessDenied,
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
@@ -75,6 +75,6 @@ impl From<Error> for Failure {
             status if status.is_server_error() => FailureCode::ServerError,
             _ => FailureCode::InvalidRequest,
         };
-        Self { status: error.status, ..code.because(error.to_string()) }
+        Self { status: error.status(), ..code.because(error.to_string()) }
     }
 }

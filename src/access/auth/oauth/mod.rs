@@ -16,7 +16,7 @@ use super::Authenticator;
 use crate::base::crypto::Sealer;
 use crate::config::settings::OAuthSettings;
 use crate::store::definitions::Store;
-use crate::store::records::{Grants, OAuthClients};
+use crate::store::records::{OAuthClients, OAuthGrants};
 
 pub(crate) use authorize::{Authorization, AuthorizationRequest, Rejection};
 pub(crate) use exchange::Exchange;
@@ -32,7 +32,7 @@ pub(crate) struct AuthorizationServer {
     store: Arc<Store>,
     sealer: Arc<Sealer>,
     clients: OAuthClients,
-    grants: Grants,
+    grants: OAuthGrants,
     registrations: moka::sync::Cache<Option<IpAddr>, Arc<DefaultDirectRateLimiter>>,
 }
 
@@ -51,7 +51,7 @@ impl AuthorizationServer {
             store,
             sealer,
             clients: OAuthClients::new(client),
-            grants: Grants::new(client),
+            grants: OAuthGrants::new(client),
             registrations,
         }
     }

@@ -2,8 +2,7 @@
 
 use url::Url;
 
-use crate::access::auth::is_protected_in_transit;
-use crate::access::auth::resource::is_loopback_http;
+use crate::base::urls::{is_loopback_http, is_protected_in_transit};
 
 const MAX_BYTES: usize = 1024;
 /// Schemes that a browser handles itself, and so are no application's.

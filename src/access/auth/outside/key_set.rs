@@ -12,9 +12,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use url::Url;
 
-use crate::access::auth::is_protected_in_transit;
-use crate::access::auth::resource::is_loopback_http;
 use crate::base::error::{Error, Result};
+use crate::base::urls::{is_loopback_http, is_protected_in_transit};
 use crate::config::settings::ProviderSettings;
 
 const TIMEOUT: Duration = Duration::from_secs(5);

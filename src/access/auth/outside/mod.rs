@@ -9,10 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tokens::{from_seconds, validation};
-use super::{Confinement, Credential, Principal, Resources, refused};
+use super::{Credential, Principal, Resources, refused};
 use crate::base::error::Result;
 use crate::config::settings::ProviderSettings;
 use crate::store::definitions::User;
+use crate::store::records::Confinement;
 use key_set::KeySet;
 
 /// The configured providers.

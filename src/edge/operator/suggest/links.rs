@@ -10,7 +10,7 @@ use super::{singular, words};
 use crate::base::error::Result;
 use crate::base::namespace::Namespace;
 use crate::model::schema::FieldType;
-use crate::store::cluster::code_of;
+use crate::store::server_error::is_refusal;
 
 const VALUES_LOOKED_UP: usize = 40;
 const MAX_LOOKUPS: usize = 200;
@@ -113,7 +113,7 @@ async fn mostly_found(client: &Client, target: &Namespace, field: &str, values: 
     match collection.distinct(field, filter).max_time(MAX_LOOKUP_TIME).await {
         Ok(found) => Ok(!found.is_empty() && found.len() * 5 >= values.len() * 4),
         // Too slow without an index, or not ours to read: the guess stays unconfirmed.
-        Err(refusal) if code_of(&refusal).is_some() => Ok(false),
+        Err(refusal) if is_refusal(&refusal) => Ok(false),
         Err(error) => Err(error.into()),
     }
 }

@@ -3,7 +3,7 @@
 use bson::{Bson, Document, doc};
 
 use crate::base::document::{elements, only_field};
-use crate::model::metadata::{StoredPipeline, Variable};
+use crate::model::metadata::{PipelineVariable, StoredPipeline};
 use crate::model::pipeline::ValueType;
 use crate::model::schema::{FieldType, Fields};
 
@@ -26,7 +26,12 @@ pub(super) fn complete(
     }
 }
 
-fn declaration(name: &str, variable: &Variable, pipeline: &StoredPipeline, fields: &Fields) -> Document {
+fn declaration(
+    name: &str,
+    variable: &PipelineVariable,
+    pipeline: &StoredPipeline,
+    fields: &Fields,
+) -> Document {
     let field =
         variable.usage.field.as_deref().map(|path| path.strip_prefix("fullDocument.").unwrap_or(path));
     let mut stages = pipeline.template.stages();

@@ -13,9 +13,8 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::access::auth::oauth::{Authorization, AuthorizationRequest, FailureCode, Rejection};
-use crate::base::error::Error;
+use crate::base::error::{Error, ErrorCase};
 use crate::edge::node::Node;
-use crate::edge::server::routes::check_origin;
 
 #[derive(Template)]
 #[template(path = "consent.html", config = "src/edge/server/sign_in/pages/askama.toml")]
@@ -125,7 +124,7 @@ pub(super) async fn answer(
     parts: Parts,
     body: Body,
 ) -> Result<Response, Rejection> {
-    check_origin(&node, &parts)?;
+    node.check_origin(&parts)?;
     let answer: Answer = node.read_form(&parts, body).await?;
     let authorization = examine(&node, &parts).await?;
     if answer.decision == Decision::Deny {
@@ -142,10 +141,10 @@ pub(super) async fn answer(
     let (status, problem) = match approving.await {
         Ok(callback) => return Ok(Redirect::to(callback.as_str()).into_response()),
         // A 401 would need a challenge, and the browser would open its own dialog.
-        Err(error) if error.status == StatusCode::UNAUTHORIZED => {
+        Err(error) if error.is(&ErrorCase::Unauthenticated) => {
             (StatusCode::FORBIDDEN, "The user name or password is wrong.".to_owned())
         }
-        Err(error) => (error.status, error.to_string()),
+        Err(error) => (error.status(), error.to_string()),
     };
     Ok(page(status, &ConsentPage { problem: Some(&problem), ..consent_page(&node, &authorization, &answer) }))
 }

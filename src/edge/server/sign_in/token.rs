@@ -13,11 +13,11 @@ use http::request::Parts;
 use serde::{Deserialize, Serialize};
 
 use crate::access::auth::oauth::{Exchange, Failure, FailureCode};
-use crate::access::auth::{AccessToken, COOKIE_PREFIX, Confinement, Presented, Principal};
+use crate::access::auth::{AccessToken, COOKIE_PREFIX, Presented, Principal};
 use crate::base::error::Error;
 use crate::edge::node::Node;
-use crate::edge::server::routes::{challenging_basic, check_origin};
-use crate::store::records::ApiKey;
+use crate::edge::server::routes::challenging_basic;
+use crate::store::records::{ApiKey, Confinement};
 
 #[derive(Deserialize)]
 struct TokenRequest {
@@ -219,7 +219,7 @@ fn as_cookie(node: &Node, mut reply: TokenReply) -> Response {
 
 pub(super) async fn set_cookie(State(node): State<Arc<Node>>, parts: Parts, body: Body) -> Response {
     let answering = async {
-        check_origin(&node, &parts)?;
+        node.check_origin(&parts)?;
         grant(&node, &parts, body).await.map(|reply| as_cookie(&node, reply))
     };
     challenging_basic(answering.await.into_response(), &parts)
@@ -229,7 +229,7 @@ pub(super) async fn clear_cookie(
     State(node): State<Arc<Node>>,
     parts: Parts,
 ) -> Result<impl IntoResponse, Error> {
-    check_origin(&node, &parts).map(|()| cookie(&node, "", 0))
+    node.check_origin(&parts).map(|()| cookie(&node, "", 0))
 }
 
 pub(super) async fn roles(State(node): State<Arc<Node>>, Path(name): Path<String>, parts: Parts) -> Response {
@@ -237,7 +237,7 @@ pub(super) async fn roles(State(node): State<Arc<Node>>, Path(name): Path<String
         let principal = caller(&node, &parts, &presented(&parts)?).await?;
         principal.check_beyond_mcp()?;
         if principal.name() != name {
-            return Err(Error::forbidden("You can ask only for your own roles").without_body());
+            return Err(Error::denied("You can ask only for your own roles"));
         }
         Ok(Json(serde_json::json!({ "authenticated": true, "roles": principal.roles() })))
     };

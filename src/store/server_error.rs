@@ -1,0 +1,234 @@
+//! MongoDB's failures: the names of its error numbers, and how each is worded for a caller.
+
+use std::sync::LazyLock;
+
+use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR, WriteFailure};
+use regex::Regex;
+
+use crate::base::error::{Error, ErrorCode};
+
+/// The error numbers that Docent tells apart, by MongoDB's names where it has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(i32)]
+pub(crate) enum ServerCode {
+    InternalError = 1,
+    BadValue = 2,
+    HostUnreachable = 6,
+    HostNotFound = 7,
+    UnknownError = 8,
+    Unauthorized = 13,
+    TypeMismatch = 14,
+    AuthenticationFailed = 18,
+    LockTimeout = 24,
+    NamespaceNotFound = 26,
+    IndexNotFound = 27,
+    PathNotViable = 28,
+    ConflictingUpdateOperators = 40,
+    NoMatchingDocument = 47,
+    NamespaceExists = 48,
+    MaxTimeExpired = 50,
+    WriteConcernFailed = 64,
+    ImmutableField = 66,
+    IndexOptionsConflict = 85,
+    IndexKeySpecsConflict = 86,
+    NetworkTimeout = 89,
+    ShutdownInProgress = 91,
+    WriteConflict = 112,
+    DocumentValidationFailure = 121,
+    FailedToSatisfyReadPreference = 133,
+    ReadConcernMajorityNotAvailableYet = 134,
+    ExceededMemoryLimit = 146,
+    CommandNotSupportedOnView = 166,
+    PrimarySteppedDown = 189,
+    ConversionFailure = 241,
+    NoSuchTransaction = 251,
+    ExceededTimeLimit = 262,
+    ChangeStreamFatalError = 280,
+    ChangeStreamHistoryLost = 286,
+    NoQueryExecutionPlans = 291,
+    ExceededMemoryLimitWithoutDisk = 292,
+    SocketException = 9001,
+    NotWritablePrimary = 10107,
+    ObjectTooLarge = 10334,
+    DuplicateKey = 11000,
+    InterruptedAtShutdown = 11600,
+    InterruptedDueToReplStateChange = 11602,
+    DatabaseDifferCase = 13297,
+    NotPrimaryNoSecondaryOk = 13435,
+    NotPrimaryOrSecondary = 13436,
+    UpdatedDocumentTooLarge = 17419,
+    UpsertedDocumentTooLarge = 17420,
+    ProjectionOfChildAfterParent = 31249,
+    ProjectionOfParentAfterChild = 31250,
+    InclusionInExclusion = 31253,
+    ExclusionInInclusion = 31254,
+    InvalidRegex = 51091,
+    InvalidRegexFlag = 51108,
+    FacetTooLarge = 4031700,
+}
+
+impl ServerCode {
+    /// The code with which MongoDB refused a command, if it did and the code is known here.
+    pub fn of(error: &mongodb::error::Error) -> Option<Self> {
+        Self::from_repr(refusal_of(error)?.0)
+    }
+}
+
+/// Whether MongoDB answered with an error, as opposed to not answering.
+pub(crate) fn is_refusal(error: &mongodb::error::Error) -> bool {
+    refusal_of(error).is_some()
+}
+
+pub(crate) fn is_unauthorized(error: &mongodb::error::Error) -> bool {
+    ServerCode::of(error) == Some(ServerCode::Unauthorized)
+}
+
+pub(crate) fn is_duplicate_key(error: &mongodb::error::Error) -> bool {
+    ServerCode::of(error) == Some(ServerCode::DuplicateKey)
+}
+
+/// The error for a MongoDB that does not answer.
+pub(crate) fn unreachable(cause: impl std::fmt::Display) -> Error {
+    Error::logged(ErrorCode::Unavailable, "MongoDB cannot be reached", cause)
+        .with_hint("Try again in a few seconds.")
+}
+
+fn refusal_of(error: &mongodb::error::Error) -> Option<(i32, &str)> {
+    match &*error.kind {
+        ErrorKind::Command(refusal) => Some((refusal.code, &refusal.message)),
+        ErrorKind::Write(WriteFailure::WriteError(refusal)) => Some((refusal.code, &refusal.message)),
+        ErrorKind::InsertMany(failure) => {
+            failure.write_errors.as_ref()?.first().map(|refusal| (refusal.code, refusal.message.as_str()))
+        }
+        _ => None,
+    }
+}
+
+impl From<mongodb::error::Error> for Error {
+    fn from(error: mongodb::error::Error) -> Self {
+        let mut worded = match (refusal_of(&error), &*error.kind) {
+            (Some((code, text)), _) => refusal(code, text),
+            (
+                None,
+                ErrorKind::ServerSelection { .. }
+                | ErrorKind::ConnectionPoolCleared { .. }
+                | ErrorKind::Io(_),
+            ) => unreachable(&error.kind),
+            (None, ErrorKind::Write(_) | ErrorKind::InsertMany(_)) => unconfirmed_write(&error.kind),
+            (
+                None,
+                ErrorKind::InvalidArgument { .. } | ErrorKind::Bson(_) | ErrorKind::BsonSerialization(_),
+            ) => Self::logged(
+                ErrorCode::InvalidArgument,
+                "The request is too large for MongoDB, or is not valid BSON",
+                &error.kind,
+            ),
+            (None, kind) => Self::internal(kind),
+        };
+        worded.transient = error.contains_label(TRANSIENT_TRANSACTION_ERROR);
+        worded.unsent = matches!(
+            *error.kind,
+            ErrorKind::ServerSelection { .. } | ErrorKind::ConnectionPoolCleared { .. }
+        );
+        worded
+    }
+}
+
+/// The error for a write whose fate is not known.
+pub(crate) fn unconfirmed_write(cause: impl std::fmt::Display) -> Error {
+    Error::logged(
+        ErrorCode::OutcomeUnknown,
+        "MongoDB did not confirm the write, so it may or may not be stored",
+        cause,
+    )
+    .with_hint("Read the data before you repeat it, or repeat it with the same idempotency_key.")
+}
+
+/// Words a server's refusal by its code. Its own text can quote stored values, so that goes to the log alone.
+pub(crate) fn refusal(code: i32, text: &str) -> Error {
+    static UNKNOWN_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(?i)^(?:[$\w ]+ :: caused by :: )?(?:unknown|unrecognized) [a-z ]+:? '?(\$\w+)").ok()
+    });
+    if let Some(name) = UNKNOWN_NAME.as_ref().and_then(|pattern| pattern.captures(text)?.get(1)) {
+        return Error::invalid(format!("MongoDB knows no operator `{}` in that place", name.as_str()));
+    }
+    let (kind, message) = wording(ServerCode::from_repr(code), text);
+    Error::logged(kind, message, format_args!("code {code}: {text}"))
+}
+
+fn wording(code: Option<ServerCode>, text: &str) -> (ErrorCode, &'static str) {
+    use ErrorCode::{Conflict, Forbidden, InvalidArgument};
+    use ServerCode::*;
+
+    let other = "MongoDB refused an operator's arguments; check the filter, sort, keys, update or stages";
+    let Some(code) = code else { return (InvalidArgument, other) };
+    match code {
+        DuplicateKey => {
+            (Conflict, "A document with that _id, or that value of a unique index, already exists")
+        }
+        WriteConflict => (Conflict, "Another write changed the same document; try again"),
+        NamespaceExists | IndexOptionsConflict | IndexKeySpecsConflict => {
+            (Conflict, "That name is already in use, with other options")
+        }
+        Unauthorized | AuthenticationFailed => (Forbidden, "The server's MongoDB user may not do this"),
+        ImmutableField => (Forbidden, "An immutable field, such as _id, cannot be changed"),
+        DocumentValidationFailure => {
+            (ErrorCode::SchemaViolation, "The document fails MongoDB's validator for this collection")
+        }
+        MaxTimeExpired | ExceededTimeLimit => {
+            (ErrorCode::Timeout, "The operation ran past limits.timeout_ms")
+        }
+        NamespaceNotFound | IndexNotFound if !text.contains("text index") => {
+            (ErrorCode::NotFound, "MongoDB has no such collection or index")
+        }
+        IndexNotFound | NoQueryExecutionPlans => {
+            (InvalidArgument, "The query needs a text or geospatial index that the collection lacks")
+        }
+        HostUnreachable
+        | HostNotFound
+        | LockTimeout
+        | WriteConcernFailed
+        | NetworkTimeout
+        | ShutdownInProgress
+        | FailedToSatisfyReadPreference
+        | ReadConcernMajorityNotAvailableYet
+        | PrimarySteppedDown
+        | NoSuchTransaction
+        | SocketException
+        | NotWritablePrimary
+        | InterruptedAtShutdown
+        | InterruptedDueToReplStateChange
+        | NotPrimaryNoSecondaryOk
+        | NotPrimaryOrSecondary => (ErrorCode::Unavailable, "MongoDB has no primary that can serve this now"),
+        ExceededMemoryLimit
+        | ExceededMemoryLimitWithoutDisk
+        | ObjectTooLarge
+        | UpdatedDocumentTooLarge
+        | UpsertedDocumentTooLarge
+        | FacetTooLarge => {
+            (ErrorCode::LimitExceeded, "A document or a stage's result is too large for MongoDB")
+        }
+        TypeMismatch | ConversionFailure => {
+            (InvalidArgument, "An operator was given a value, or met a field, of the wrong type")
+        }
+        PathNotViable => (
+            InvalidArgument,
+            "A dotted path leads through a value that is not an object; set the parent with $set",
+        ),
+        ConflictingUpdateOperators => (InvalidArgument, "The update changes both a field and a part of it"),
+        DatabaseDifferCase => {
+            (InvalidArgument, "A database exists whose name differs from this one only in case")
+        }
+        CommandNotSupportedOnView => (InvalidArgument, "A view cannot do this"),
+        InvalidRegex | InvalidRegexFlag => (InvalidArgument, "A regular expression is not valid"),
+        ProjectionOfChildAfterParent
+        | ProjectionOfParentAfterChild
+        | InclusionInExclusion
+        | ExclusionInInclusion => {
+            (InvalidArgument, "A projection mixes kept and dropped fields, or names a field and a part of it")
+        }
+        BadValue if text.contains("hint") => (InvalidArgument, "`hint` names no index of this collection"),
+        InternalError | UnknownError => (ErrorCode::Internal, "MongoDB failed"),
+        _ => (InvalidArgument, other),
+    }
+}
