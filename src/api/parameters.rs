@@ -10,7 +10,7 @@ use crate::base::document::{
 use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, Result};
 use crate::config::settings::{EtagPolicy, Settings};
-use crate::request::http::{ApiRequest, parse_object};
+use crate::request::http::{HttpRequest, parse_object};
 use crate::request::operation::{Concerns, Counting, Page, Precondition, Profile, WriteMode};
 
 const HTTP_PAGESIZE: u32 = 100;
@@ -22,7 +22,7 @@ const UNSUPPORTED: [(&str, &str); 3] =
 /// The parameters of one request.
 #[derive(Clone, Copy)]
 pub(crate) struct Parameters<'a> {
-    pub request: &'a ApiRequest,
+    pub request: &'a HttpRequest,
     pub settings: &'a Settings,
     pub profile: &'a Profile,
 }

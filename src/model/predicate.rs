@@ -14,13 +14,13 @@ pub(crate) enum Expression<T> {
 
 /// A call such as `path('/a')` or `in(value=x, array={y, z})`.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Call {
+pub(crate) struct PredicateCall {
     pub name: String,
     positional: Vec<String>,
     named: Vec<(String, Vec<String>)>,
 }
 
-impl Call {
+impl PredicateCall {
     /// The values of each of `parameters`. Values without a name fill the first.
     pub fn arguments<const N: usize>(self, parameters: [&str; N]) -> Result<[Vec<String>; N]> {
         let mut values = [const { Vec::new() }; N];
@@ -42,7 +42,7 @@ impl Call {
 pub(crate) fn parse<T>(
     text: &str,
     max_depth: usize,
-    compile: &impl Fn(Call) -> Result<T>,
+    compile: &impl Fn(PredicateCall) -> Result<T>,
 ) -> Result<Expression<T>> {
     let text = text.trim();
     if text.contains('\n') {
@@ -60,7 +60,7 @@ struct Parser<'a, F> {
     compile: &'a F,
 }
 
-impl<'a, T, F: Fn(Call) -> Result<T>> Parser<'a, F> {
+impl<'a, T, F: Fn(PredicateCall) -> Result<T>> Parser<'a, F> {
     fn any(&mut self) -> Result<Expression<T>> {
         self.joined("or", Self::all, Expression::Any)
     }
@@ -118,14 +118,14 @@ impl<'a, T, F: Fn(Call) -> Result<T>> Parser<'a, F> {
         inner
     }
 
-    fn call(&mut self, name: &str) -> Result<Call> {
+    fn call(&mut self, name: &str) -> Result<PredicateCall> {
         let close = match self.peek() {
             Some('(') => ')',
             Some('[') => ']',
             _ => return Err(self.expected(&format!("`(` after `{name}`"))),
         };
         self.rest = &self.rest[1..];
-        let mut call = Call { name: name.to_owned(), positional: Vec::new(), named: Vec::new() };
+        let mut call = PredicateCall { name: name.to_owned(), positional: Vec::new(), named: Vec::new() };
         self.separated(close, |parser| {
             let values = parser.values()?;
             match values.as_slice() {

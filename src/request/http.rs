@@ -16,7 +16,7 @@ const MAX_PARAMETERS: usize = 200;
 
 /// What `how_to_call` prints and `api::run` runs.
 #[derive(Clone, Debug)]
-pub(crate) struct ApiRequest {
+pub(crate) struct HttpRequest {
     pub method: Method,
     /// Still percent-encoded.
     pub path: String,
@@ -29,7 +29,7 @@ pub(crate) struct ApiRequest {
     parsed_body: OnceLock<Result<Option<Bson>>>,
 }
 
-impl ApiRequest {
+impl HttpRequest {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
         Self {
             method,

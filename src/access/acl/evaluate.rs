@@ -12,7 +12,7 @@ use crate::model::permission::{
     BodyTest, Comparison, Condition, Listed, Operand, PathPart, PathPattern, Pattern, Predicate, Tail,
 };
 use crate::model::predicate::Expression;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::may_be_id;
 
 /// Parameters that do another's job, and so count as it too.
@@ -316,7 +316,7 @@ fn settled_by(automaton: &DFA, start: &str) -> Option<bool> {
         .then_some(true)
 }
 
-fn has_parameters(request: &ApiRequest, listed: Listed, names: &[String]) -> bool {
+fn has_parameters(request: &HttpRequest, listed: Listed, names: &[String]) -> bool {
     let counts_as = |given: &str, name: &str| given == name || STAND_INS.contains(&(given, name));
     let is_present = |name: &String| request.query.iter().any(|(given, _)| counts_as(given, name));
     match listed {

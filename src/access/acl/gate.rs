@@ -17,7 +17,7 @@ use crate::config::settings::Settings;
 use crate::model::block::McpBlock;
 use crate::model::permission::Permission;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::operation::{Annotate, Invoke, Manage, QueryApp};
 use crate::request::route::{Place, Route, Target};
 
@@ -71,7 +71,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Admits a real request. The first permission that matches wins, and nothing is merged.
-    pub fn admit(self, route: &'a Route, request: &'a ApiRequest) -> Result<Grant<'a>> {
+    pub fn admit(self, route: &'a Route, request: &'a HttpRequest) -> Result<Grant<'a>> {
         let facts = self.facts(&request.method, route, Some(request));
         let permission = if self.is_root() {
             None
@@ -168,7 +168,7 @@ impl<'a> Gate<'a> {
         &self,
         method: &'f Method,
         route: &'f Route,
-        request: Option<&'f ApiRequest>,
+        request: Option<&'f HttpRequest>,
     ) -> Facts<'f>
     where
         'a: 'f,

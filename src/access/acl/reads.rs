@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::model::block::CollectionAction;
 use crate::model::metadata::Relation;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::operation::{Count, Find, Lookup, Selection};
 use crate::request::route::Route;
 
@@ -75,7 +75,7 @@ impl Gate<'_> {
         ns.check()?;
         let denied = || Error::forbidden(format!("You may not read `{}`", ns.coll));
         let route = Route::to_collection(ns, &self.settings.mounts).ok_or_else(denied)?;
-        let request = ApiRequest::new(Method::GET, route.path());
+        let request = HttpRequest::new(Method::GET, route.path());
         let request = if filtered { request.with_parameter("filter", "{}") } else { request };
         let scope =
             self.admit(&route, &request).and_then(|grant| grant.read_scope(ns)).map_err(|_| denied())?;

@@ -13,7 +13,7 @@ use crate::access::auth::{Credential, Principal};
 use crate::config::settings::Settings;
 use crate::model::permission::{Acl, Predicate};
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::{Place, Route};
 use crate::store::definitions::User;
 
@@ -46,11 +46,11 @@ impl World {
 }
 
 /// Reads `METHOD URL [BODY]`.
-fn request(line: &str) -> ApiRequest {
+fn request(line: &str) -> HttpRequest {
     let mut words = line.splitn(3, ' ');
     let head = http::Request::builder().method(words.next().unwrap()).uri(words.next().unwrap());
     let (parts, ()) = head.header("x-site", "north").body(()).unwrap().into_parts();
-    ApiRequest::from_network(parts, words.next().unwrap_or_default().to_owned().into()).unwrap()
+    HttpRequest::from_network(parts, words.next().unwrap_or_default().to_owned().into()).unwrap()
 }
 
 #[track_caller]
@@ -304,7 +304,7 @@ fn any_permissions() -> impl Strategy<Value = Vec<Document>> {
 }
 
 /// Requests of one kind, which differ in everything that the catalog does not know.
-fn requests_like(method: &Method, route: &Route) -> Vec<ApiRequest> {
+fn requests_like(method: &Method, route: &Route) -> Vec<HttpRequest> {
     let ids: &[&str] = if route.is_open_ended() { &["/a", "/b", "/clerk", "/a%2Fb"] } else { &[""] };
     let bodies: &[&str] = if matches!(*method, Method::GET | Method::DELETE) {
         &[""]

@@ -8,7 +8,7 @@ use http::HeaderMap;
 
 use super::outside::Providers;
 use super::throttle::Throttle;
-use super::tokens::{AccessToken, Provenance, Source, Tokens, Verified};
+use super::tokens::{AccessToken, IssuedFor, Provenance, Tokens, Verified};
 use super::{Credential, Passwords, Presented, Principal, Resources, refused};
 use crate::base::crypto::{Sealer, digest};
 use crate::base::error::{Error, Result};
@@ -122,13 +122,15 @@ impl Authenticator {
         Ok(Principal { expires_at, ..principal })
     }
 
-    async fn of_source(&self, name: &str, source: &Source) -> Result<Principal> {
+    async fn of_source(&self, name: &str, source: &IssuedFor) -> Result<Principal> {
         match source {
-            Source::Password(stamp) => {
+            IssuedFor::Password(stamp) => {
                 Ok(Principal::new(self.user_with_password(name, stamp).await?, Credential::Password))
             }
-            Source::Key(id) => self.of_key(&*self.store.keys.get(id).await?.ok_or_else(refused)?).await,
-            Source::Grant(id) => self.of_grant(&*self.store.grants.get(id).await?.ok_or_else(refused)?).await,
+            IssuedFor::Key(id) => self.of_key(&*self.store.keys.get(id).await?.ok_or_else(refused)?).await,
+            IssuedFor::Grant(id) => {
+                self.of_grant(&*self.store.grants.get(id).await?.ok_or_else(refused)?).await
+            }
         }
     }
 
@@ -148,8 +150,8 @@ impl Authenticator {
     /// A token that works while the caller's password or key does, with its limits and those `requested`.
     pub async fn issue(&self, caller: &Principal, requested: Confinement) -> Result<AccessToken> {
         let source = match &caller.credential {
-            Credential::Password => Source::Password(password_stamp(&caller.user)),
-            Credential::Key(id) => Source::Key(id.to_string()),
+            Credential::Password => IssuedFor::Password(password_stamp(&caller.user)),
+            Credential::Key(id) => IssuedFor::Key(id.to_string()),
             _ => {
                 return Err(Error::forbidden("This token cannot be renewed here")
                     .with_hint("Get another from where it came from."));
@@ -169,8 +171,8 @@ impl Authenticator {
             Credential::AnyHolder => return Err(refused()),
             Credential::NamedUser => self.user(name).await?,
             Credential::Password => self.user_with_password(name, &password_stamp(&principal.user)).await?,
-            Credential::Key(id) => self.of_source(name, &Source::Key(id.to_string())).await?.user,
-            Credential::Grant(id) => self.of_source(name, &Source::Grant(id.to_string())).await?.user,
+            Credential::Key(id) => self.of_source(name, &IssuedFor::Key(id.to_string())).await?.user,
+            Credential::Grant(id) => self.of_source(name, &IssuedFor::Grant(id.to_string())).await?.user,
         };
         unexpired(Principal { user, ..principal.clone() })
     }

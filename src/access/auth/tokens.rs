@@ -16,7 +16,7 @@ const PRIVATE_KEY_ID: &str = "docent";
 /// The credential that a token was issued for. The token works only while that does.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Source {
+pub(super) enum IssuedFor {
     /// A password, by its stamp.
     Password(String),
     Key(String),
@@ -26,7 +26,7 @@ pub(super) enum Source {
 /// The claim that marks a token as Docent's.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Provenance {
-    pub source: Source,
+    pub source: IssuedFor,
     pub confinement: Confinement,
 }
 
@@ -165,10 +165,10 @@ impl Tokens {
     }
 
     /// A token with the limits of `principal`, which ends no later than they do.
-    pub fn issue(&self, principal: &Principal, source: Source) -> Result<AccessToken> {
+    pub fn issue(&self, principal: &Principal, source: IssuedFor) -> Result<AccessToken> {
         let confinement = principal.confinement;
-        let is_oauth = matches!(source, Source::Grant(_));
-        let is_plain = matches!(source, Source::Password(_)) && confinement == Confinement::default();
+        let is_oauth = matches!(source, IssuedFor::Grant(_));
+        let is_plain = matches!(source, IssuedFor::Password(_)) && confinement == Confinement::default();
         let signer = self.shared.as_ref().filter(|_| is_plain).unwrap_or(&self.private);
         let full_term =
             (DateTime::now().timestamp_millis() + 999) / 1000 + i64::from(self.settings.ttl_seconds);

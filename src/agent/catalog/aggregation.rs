@@ -2,16 +2,16 @@
 
 use http::Method;
 
-use super::knowledge::Knowledge;
+use super::calls::Prepared;
+use super::known_fields::KnownFields;
 use super::pipeline;
 use super::repair::Repair;
-use super::road::Prepared;
 use super::view::View;
 use crate::agent::mcp::{Action, Call, McpResource, Param, ParamType};
 use crate::base::error::Result;
 use crate::base::urls::encode;
 use crate::model::metadata::StoredPipeline;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::Route;
 
 const EXECUTE: &str = "execute";
@@ -48,12 +48,12 @@ pub(super) fn prepare(
     route: &Route,
     stored: &StoredPipeline,
     call: &Call,
-    knowledge: &Knowledge,
+    known: &KnownFields,
 ) -> Result<Prepared> {
-    let mut repair = Repair::new(knowledge);
+    let mut repair = Repair::new(known);
     let request = pipeline::with_variables(
         view,
-        ApiRequest::new(Method::GET, route.path()),
+        HttpRequest::new(Method::GET, route.path()),
         stored,
         call,
         "",

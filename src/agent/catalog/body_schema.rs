@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::knowledge::Knowledge;
+use super::known_fields::KnownFields;
 use super::view::View;
 use crate::base::document::path;
 use crate::model::metadata::Collection;
@@ -13,14 +13,14 @@ use crate::request::route::Route;
 pub(super) fn of(
     view: View<'_>,
     collection: &Collection,
-    knowledge: &Knowledge,
+    known: &KnownFields,
     server_sets: &[String],
     partial: bool,
 ) -> Value {
     let Some(schema) = collection.schema().ok().flatten() else { return json!({ "type": "object" }) };
     let mut body = schema.inlined.clone();
     let writable = collection.mcp.as_ref().and_then(|block| block.writable.as_deref());
-    Tailor { view, knowledge, server_sets, writable }.cut(&mut body, "", partial);
+    Tailor { view, known, server_sets, writable }.cut(&mut body, "", partial);
     body
 }
 
@@ -37,7 +37,7 @@ pub(super) fn shorten(schema: &mut Value) {
 
 struct Tailor<'a> {
     view: View<'a>,
-    knowledge: &'a Knowledge,
+    known: &'a KnownFields,
     server_sets: &'a [String],
     writable: Option<&'a [String]>,
 }
@@ -55,7 +55,7 @@ impl Tailor<'_> {
         }
         // `fields` has the descriptions, and a context should say nothing twice.
         keywords.retain(|keyword, _| {
-            keyword != "title" && (keyword != "description" || self.knowledge.mask.is_none())
+            keyword != "title" && (keyword != "description" || self.known.mask.is_none())
         });
         let is_wrapper = keywords
             .get("required")
@@ -83,7 +83,7 @@ impl Tailor<'_> {
     }
 
     fn is_offered(&self, field: &str) -> bool {
-        self.knowledge.mask.as_ref().is_none_or(|mask| !mask.hides(field))
+        self.known.mask.as_ref().is_none_or(|mask| !mask.hides(field))
             && self
                 .writable
                 .is_none_or(|writable| writable.iter().any(|allowed| path::overlap(field, allowed)))

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use http::Method;
 use serde_json::{Map, Value, json};
 
-use super::knowledge::Knowledge;
+use super::known_fields::KnownFields;
 use super::mongo::resources_of;
 use super::view::{View, examples_of, under};
 use super::{body_schema, writable};
@@ -153,7 +153,7 @@ pub(super) fn with_keywords(
     let route = Route::to_collection(&collection.ns, &view.gate.settings.mounts)
         .filter(|_| resource.kind == "collection");
     let Some(route) = route else { return resource };
-    let mask = Knowledge::readable(view, &route);
+    let mask = KnownFields::readable(view, &route);
     let declared = collection.declared_fields().into_iter().flat_map(|fields| fields.iter());
     let visible = declared.filter(|(path, _)| mask.as_ref().is_some_and(|mask| !mask.hides(path)));
     resource.keywords = visible.map(|(path, _)| path.to_owned()).collect();
@@ -166,14 +166,14 @@ pub(super) fn with_keywords(
 pub(super) fn detail(
     view: View<'_>,
     collection: &Collection,
-    knowledge: &Knowledge,
+    known: &KnownFields,
     mut resource: McpResource,
 ) -> McpResource {
     let limits = &view.gate.settings.limits;
     for action in &mut resource.actions {
         let partial = action.name == Verb::Update.name();
         if partial || action.name == Verb::Create.name() {
-            let body_schema = body_schema::of(view, collection, knowledge, &action.server_sets, partial);
+            let body_schema = body_schema::of(view, collection, known, &action.server_sets, partial);
             Arc::make_mut(action).body_schema = Some(body_schema);
         }
     }
@@ -181,7 +181,7 @@ pub(super) fn detail(
     for linked in resources_of(view, collection).filter(|linked| linked.kind != "collection") {
         if linked.kind == "aggregation" { aggregations.push(linked.uri) } else { streams.push(linked.uri) }
     }
-    resource.warnings.extend(knowledge.failure.as_ref().map(|error| {
+    resource.warnings.extend(known.failure.as_ref().map(|error| {
         format!(
             "The documents could not be sampled, so `fields` and `indexes` may be incomplete: {}.",
             error.message()
@@ -193,19 +193,15 @@ pub(super) fn detail(
             .is_err()
             .then(|| "Its schema cannot be used, so writes fail until an operator mends it.".to_owned()),
     );
-    let indexes = knowledge
-        .sample
-        .indexes
-        .iter()
-        .take(MAX_INDEXES)
-        .map(|index| to_value(&index.into(), JsonMode::Agent));
+    let indexes =
+        known.sample.indexes.iter().take(MAX_INDEXES).map(|index| to_value(&index.into(), JsonMode::Agent));
     let mut shown_limits = json!({ "max_pagesize": limits.max_pagesize, "max_result_bytes": limits.max_result_bytes, "max_offset": limits.max_offset, "max_expand_depth": limits.max_expand_depth });
     if resource.actions.iter().any(|action| action.writes) {
         (shown_limits["max_batch"], shown_limits["max_affected"]) =
             (limits.max_batch.into(), limits.max_affected.into());
     }
     let can_write = resource.actions.iter().any(|action| action.params.contains_key("body"));
-    let is_shown = |path: &String| knowledge.mask.as_ref().is_none_or(|mask| !mask.hides(path));
+    let is_shown = |path: &String| known.mask.as_ref().is_none_or(|mask| !mask.hides(path));
     let writable = if can_write {
         writable::paths(collection).map(|paths| paths.into_iter().filter(is_shown).collect())
     } else {
@@ -217,15 +213,15 @@ pub(super) fn detail(
     let resource = resource
         .with_detail("fields", Map::new())
         .with_detail("indexes", indexes.collect::<Value>())
-        .with_detail("relations", relations(view, collection, knowledge))
+        .with_detail("relations", relations(view, collection, known))
         .with_detail("aggregations", aggregations)
         .with_detail("streams", streams)
         .with_detail("limits", shown_limits);
-    with_fields(resource, knowledge)
+    with_fields(resource, known)
 }
 
 /// Adds `fields`. Body schemas mostly repeat them, so those are shortened first where the context would be too long.
-fn with_fields(mut resource: McpResource, knowledge: &Knowledge) -> McpResource {
+fn with_fields(mut resource: McpResource, known: &KnownFields) -> McpResource {
     let room = |resource: &McpResource| {
         let descriptors =
             resource.examples.iter().map(|example| DESCRIPTOR_BYTES + example.args.to_string().len());
@@ -233,29 +229,29 @@ fn with_fields(mut resource: McpResource, knowledge: &Knowledge) -> McpResource 
         CONTEXT_BYTES.saturating_sub(used)
     };
     for verb in [Verb::Update, Verb::Create] {
-        if let (fields, None) = knowledge.describe(room(&resource)) {
+        if let (fields, None) = known.describe(room(&resource)) {
             return resource.with_detail("fields", fields);
         }
         // A caller who may not read has no `fields` to be sent to.
         let action =
-            resource.actions.iter_mut().find(|action| action.name == verb.name() && knowledge.mask.is_some());
+            resource.actions.iter_mut().find(|action| action.name == verb.name() && known.mask.is_some());
         action
             .and_then(|action| Arc::make_mut(action).body_schema.as_mut())
             .into_iter()
             .for_each(body_schema::shorten);
     }
-    let (fields, left_out) = knowledge.describe(room(&resource).max(LEAST_FIELDS_BYTES));
+    let (fields, left_out) = known.describe(room(&resource).max(LEAST_FIELDS_BYTES));
     resource.warnings.extend(left_out);
     resource.with_detail("fields", fields)
 }
 
-fn relations(view: View<'_>, collection: &Collection, knowledge: &Knowledge) -> Map<String, Value> {
+fn relations(view: View<'_>, collection: &Collection, known: &KnownFields) -> Map<String, Value> {
     let describe = |crate::access::acl::Expansion { relation, .. }| {
         let target = view.uri(&Route::to_collection(&relation.target, &view.gate.settings.mounts)?);
         let entry = json!({ "type": relation.cardinality, "resource": target, "field": relation.local_field(), "target_field": relation.foreign_field() });
         Some((relation.name, entry))
     };
-    knowledge
+    known
         .mask
         .iter()
         .flat_map(|mask| view.gate.relations(&collection.ns, mask))

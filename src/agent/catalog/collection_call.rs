@@ -3,10 +3,10 @@
 use bson::{Bson, Document};
 use serde_json::Value;
 
+use super::calls::Prepared;
 use super::collection::form_of;
-use super::knowledge::Knowledge;
+use super::known_fields::KnownFields;
 use super::repair::Repair;
-use super::road::Prepared;
 use super::view::View;
 use super::writable;
 use crate::agent::mcp::Call;
@@ -16,7 +16,7 @@ use crate::base::error::{Error, Result};
 use crate::model::block::CollectionAction as Verb;
 use crate::model::metadata::Collection;
 use crate::model::schema::FieldType;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::{Place, Route, render_id};
 
 /// The argument `name` as BSON.
@@ -47,13 +47,13 @@ pub(super) fn prepare(
     route: &Route,
     collection: &Collection,
     call: &Call,
-    knowledge: &Knowledge,
+    known: &KnownFields,
 ) -> Result<Prepared> {
     let verb = Verb::ALL
         .into_iter()
         .find(|verb| verb.name() == call.action.name)
         .ok_or_else(|| Error::internal("a collection has an unknown action"))?;
-    let (max_depth, mut repair) = (view.gate.settings.limits.max_depth, Repair::new(knowledge));
+    let (max_depth, mut repair) = (view.gate.settings.limits.max_depth, Repair::new(known));
     let given =
         |name| argument(call, name, max_depth)?.map(|value| unquoted(name, value, max_depth)).transpose();
     let json = |value: Bson| to_json(&value, JsonMode::Exact);
@@ -93,8 +93,8 @@ pub(super) fn prepare(
         fields
             .iter()
             .filter(|(_, value)| crate::base::document::Projection::flag(value).is_some())
-            .filter_map(|(field, _)| knowledge.doubt(field))
-            .for_each(|doubt| repair.hint(doubt));
+            .filter_map(|(field, _)| known.unknown_field_hint(field))
+            .for_each(|hint| repair.hint(hint));
         query.push((name, json(fields.into())));
     }
     query.extend(
@@ -121,8 +121,8 @@ pub(super) fn prepare(
         return Err(Error::invalid("Only update_many and delete_many take `confirm`"));
     }
     let body = match (verb, given("body")?) {
-        (Verb::Create, Some(body)) => Some(new_documents(body, collection, knowledge, &mut repair)?),
-        (_, Some(Bson::Document(body))) => Some(changes(body, collection, knowledge, &mut repair)?),
+        (Verb::Create, Some(body)) => Some(new_documents(body, collection, known, &mut repair)?),
+        (_, Some(Bson::Document(body))) => Some(changes(body, collection, known, &mut repair)?),
         (_, Some(_)) => return Err(Error::invalid("`body` must be an object")),
         (_, None) => argument(call, "note", max_depth)?.map(|note| single("note", note).into()),
     };
@@ -134,10 +134,10 @@ pub(super) fn prepare(
         }
     }
     let request =
-        query.into_iter().fold(ApiRequest::new(method, route.at(place).path()), |request, (name, value)| {
+        query.into_iter().fold(HttpRequest::new(method, route.at(place).path()), |request, (name, value)| {
             request.with_parameter(name, value)
         });
-    Ok(Prepared { request: body.iter().fold(request, ApiRequest::with_json), hints: repair.hints })
+    Ok(Prepared { request: body.iter().fold(request, HttpRequest::with_json), hints: repair.hints })
 }
 
 /// The segment and `id_type` of a document's URL.
@@ -219,7 +219,7 @@ fn collect_written(at: &str, value: &Bson, written: &mut Vec<String>) {
 fn new_documents(
     mut body: Bson,
     collection: &Collection,
-    knowledge: &Knowledge,
+    known: &KnownFields,
     repair: &mut Repair<'_>,
 ) -> Result<Bson> {
     if !elements(&body).iter().all(|document| {
@@ -231,7 +231,7 @@ fn new_documents(
     }
     let mut written = Vec::new();
     collect_written("", &body, &mut written);
-    writable::check(collection, knowledge, &written, repair)?;
+    writable::check(collection, known, &written, repair)?;
     repair.stored("", &mut body);
     Ok(body)
 }
@@ -248,26 +248,26 @@ fn written_by(update: &Update) -> Vec<String> {
     written
 }
 
-/// Whether the call's `body` names a field that `knowledge` lacks.
-pub(super) fn adds_field(call: &Call, knowledge: &Knowledge, max_depth: usize) -> bool {
+/// Whether the call's `body` names a field that `known` lacks.
+pub(super) fn adds_field(call: &Call, known: &KnownFields, max_depth: usize) -> bool {
     let body = argument(call, "body", max_depth).ok().flatten();
     let Some(body) = body.and_then(|body| unquoted("body", body, max_depth).ok()) else { return false };
     let updates =
         elements(&body).iter().filter_map(|document| Update::parse(document.as_document()?.clone()).ok());
-    updates.flat_map(|update| written_by(&update)).any(|path| knowledge.is_unseen(&path))
+    updates.flat_map(|update| written_by(&update)).any(|path| known.is_unseen(&path))
 }
 
 fn changes(
     body: Document,
     collection: &Collection,
-    knowledge: &Knowledge,
+    known: &KnownFields,
     repair: &mut Repair<'_>,
 ) -> Result<Bson> {
     let has_operators = body.keys().any(|key| key.starts_with('$'));
     let mut dotted = Document::new();
     body.into_iter().for_each(|(key, value)| flatten(key, value, &mut dotted));
     let mut update = Update::parse(dotted)?;
-    writable::check(collection, knowledge, &written_by(&update), repair)?;
+    writable::check(collection, known, &written_by(&update), repair)?;
     repair.update(&mut update);
     update
         .edits
@@ -309,7 +309,7 @@ fn flatten(key: String, value: Bson, dotted: &mut Document) {
 }
 
 /// Why a filter may have matched nothing: a field that the collection does not seem to have, or a value of the wrong type.
-pub(super) fn explain_nothing(call: &Call, knowledge: &Knowledge) -> Vec<String> {
+pub(super) fn explain_nothing(call: &Call, known: &KnownFields) -> Vec<String> {
     let first_stage = || call.args.get("pipeline")?.get(0)?.get("$match");
     let filter = call
         .args
@@ -317,24 +317,21 @@ pub(super) fn explain_nothing(call: &Call, knowledge: &Knowledge) -> Vec<String>
         .filter(|_| call.resource.kind == "collection")
         .or_else(first_stage)
         .and_then(|filter| from_value(filter, usize::MAX).ok());
-    let mut repair = Repair::new(knowledge);
-    if filter.is_some() && knowledge.failure.is_some() {
+    let mut repair = Repair::new(known);
+    if filter.is_some() && known.failure.is_some() {
         repair.hint(r#"The fields' types could not be sampled. Write ObjectIds as {"$oid": …} and dates as {"$date": …}."#.into());
     }
-    filter
-        .iter()
-        .filter_map(Bson::as_document)
-        .for_each(|filter| explain("", filter, knowledge, &mut repair));
+    filter.iter().filter_map(Bson::as_document).for_each(|filter| explain("", filter, known, &mut repair));
     repair.hints
 }
 
-fn explain(parent: &str, filter: &Document, knowledge: &Knowledge, repair: &mut Repair<'_>) {
+fn explain(parent: &str, filter: &Document, known: &KnownFields, repair: &mut Repair<'_>) {
     for (key, value) in filter {
         let field = if key.starts_with('$') { parent.to_owned() } else { path::join(parent, key) };
-        if let Some(doubt) = knowledge.doubt(&field).filter(|_| !key.starts_with('$')) {
+        if let Some(hint) = known.unknown_field_hint(&field).filter(|_| !key.starts_with('$')) {
             // A likely misspelling was reported when the filter was repaired.
-            if knowledge.meant_by(&field).is_none() {
-                repair.hint(doubt);
+            if known.meant_by(&field).is_none() {
+                repair.hint(hint);
             }
         } else if !key.starts_with('$')
             || LOGICAL.contains(&key.as_str())
@@ -343,7 +340,7 @@ fn explain(parent: &str, filter: &Document, knowledge: &Knowledge, repair: &mut 
         {
             for operand in elements(value) {
                 match (operand, repair.compared_type(&field), FieldType::of(operand)) {
-                    (Bson::Document(inner), ..) => explain(&field, inner, knowledge, repair),
+                    (Bson::Document(inner), ..) => explain(&field, inner, known, repair),
                     (_, _, FieldType::Null | FieldType::Regex | FieldType::Array) => {}
                     (_, Some(kind), given)
                         if kind != given

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use http::Method;
 use serde_json::Value;
 
-use super::road::{self, Prepared};
+use super::calls::{self, Prepared};
 use super::view::{Bases, Pinned};
 use crate::agent::mcp::{
     Action, Call, CallResult, Descriptor, InvalidationHook, McpAware, McpContext, McpResource, Param,
@@ -16,7 +16,7 @@ use crate::api::dispatch::Api;
 use crate::api::extend::Function;
 use crate::base::ejson::from_value;
 use crate::base::error::Result;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::{Route, Target};
 
 pub(crate) struct FunctionProvider {
@@ -64,9 +64,9 @@ impl FunctionProvider {
         }))
     }
 
-    fn request(&self, call: &Call) -> Result<ApiRequest> {
+    fn request(&self, call: &Call) -> Result<HttpRequest> {
         let arguments = from_value(&call.args.clone().into(), self.api.settings.limits.max_depth)?;
-        Ok(ApiRequest::new(Method::POST, Pinned::of(&call.resource)?.route.path()).with_json(&arguments))
+        Ok(HttpRequest::new(Method::POST, Pinned::of(&call.resource)?.route.path()).with_json(&arguments))
     }
 }
 
@@ -107,12 +107,12 @@ impl McpAware for FunctionProvider {
     }
 
     async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
-        road::require_http(&call)?;
-        road::describe(&self.api, &self.bases, ctx, &call, self.request(&call)?)
+        calls::require_http(&call)?;
+        calls::describe(&self.api, &self.bases, ctx, &call, self.request(&call)?)
     }
 
     async fn call(&self, ctx: &McpContext, call: Call) -> Result<CallResult> {
-        Ok(road::run(&self.api, ctx, &call, Prepared { request: self.request(&call)?, hints: Vec::new() })
+        Ok(calls::run(&self.api, ctx, &call, Prepared { request: self.request(&call)?, hints: Vec::new() })
             .await?
             .0)
     }

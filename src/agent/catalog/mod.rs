@@ -2,23 +2,23 @@
 
 mod aggregation;
 mod body_schema;
+mod calls;
 mod collection;
 mod collection_call;
 mod database;
+mod examples;
 pub(crate) mod explain;
 mod function;
 mod graphql;
-mod knowledge;
+mod known_fields;
 mod mongo;
 mod pipeline;
-mod rehearsal;
 mod repair;
-mod road;
 mod stream;
 mod view;
 mod writable;
 
+pub(crate) use examples::failing_examples;
 pub(crate) use function::FunctionProvider;
 pub(crate) use graphql::GraphQlProvider;
 pub(crate) use mongo::MongoProvider;
-pub(crate) use rehearsal::failing_examples;

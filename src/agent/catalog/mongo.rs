@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use http::Method;
 
-use super::knowledge::Knowledge;
-use super::road::{self, Prepared};
+use super::calls::{self, Prepared};
+use super::known_fields::KnownFields;
 use super::view::{Bases, Pinned, View};
 use super::{aggregation, collection, collection_call, database, pipeline, stream};
 use crate::agent::mcp::{
@@ -22,7 +22,7 @@ use crate::base::error::{Error, ErrorCode, Result};
 use crate::model::metadata::Collection;
 use crate::model::permission::Acl;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::operation::Profile;
 use crate::request::route::{Place, Route, Target};
 
@@ -62,17 +62,17 @@ impl MongoProvider {
         ctx: &McpContext,
         call: &Call,
         must_sample: bool,
-    ) -> Result<(Prepared, Knowledge)> {
+    ) -> Result<(Prepared, KnownFields)> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
         let (view, (collection, _)) = (self.view(snapshot, ctx), place_of(snapshot, route)?);
-        let knowledge = Knowledge::gather(&self.api, view, collection, route).await;
+        let known = KnownFields::gather(&self.api, view, collection, route).await;
         // Without it a repair could be missed, and the answer be wrong.
-        knowledge
+        known
             .failure
             .clone()
             .filter(|error| must_sample && error.code() == ErrorCode::Unavailable)
             .map_or(Ok(()), Err)?;
-        Ok((request_for(view, route, collection, call, &knowledge)?, knowledge))
+        Ok((request_for(view, route, collection, call, &known)?, known))
     }
 }
 
@@ -82,13 +82,13 @@ pub(super) fn request_for(
     route: &Route,
     collection: &Collection,
     call: &Call,
-    knowledge: &Knowledge,
+    known: &KnownFields,
 ) -> Result<Prepared> {
     let (_, place) = place_of(view.gate.snapshot, route)?;
     match (place, pipeline::at(collection, place)) {
-        (Place::Stream(_), Some(stored)) => stream::prepare(view, route, stored, call, knowledge),
-        (_, Some(stored)) => aggregation::prepare(view, route, stored, call, knowledge),
-        (_, None) => collection_call::prepare(view, route, collection, call, knowledge),
+        (Place::Stream(_), Some(stored)) => stream::prepare(view, route, stored, call, known),
+        (_, Some(stored)) => aggregation::prepare(view, route, stored, call, known),
+        (_, None) => collection_call::prepare(view, route, collection, call, known),
     }
 }
 
@@ -210,7 +210,7 @@ impl McpAware for MongoProvider {
             (_, None) => collection::detail(
                 view,
                 collection,
-                &Knowledge::gather(&self.api, view, collection, route).await,
+                &KnownFields::gather(&self.api, view, collection, route).await,
                 resource,
             ),
         })
@@ -218,11 +218,11 @@ impl McpAware for MongoProvider {
 
     async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
         let (Prepared { request, .. }, _) = self.prepare(ctx, &call, false).await?;
-        let descriptor = road::describe(&self.api, &self.bases, ctx, &call, request)?;
+        let descriptor = calls::describe(&self.api, &self.bases, ctx, &call, request)?;
         if call.action.name == stream::SUBSCRIBE {
             stream::for_transport(descriptor, &call)
         } else {
-            road::require_http(&call).map(|()| descriptor)
+            calls::require_http(&call).map(|()| descriptor)
         }
     }
 
@@ -231,25 +231,24 @@ impl McpAware for MongoProvider {
             return Err(Error::invalid("`subscribe` holds a connection open, so a tool cannot run it")
                 .with_hint("Use the action `poll`, or how_to_call for a WebSocket or SSE request."));
         }
-        let (prepared, knowledge) = self.prepare(ctx, &call, true).await?;
-        let (mut result, is_empty) = road::run(&self.api, ctx, &call, prepared).await?;
+        let (prepared, known) = self.prepare(ctx, &call, true).await?;
+        let (mut result, is_empty) = calls::run(&self.api, ctx, &call, prepared).await?;
         // A write that names a new field always has a hint, so most writes need no second look.
         let may_add_field = call.action.writes && !result.dry_run && !result.hints.is_empty();
-        if may_add_field && collection_call::adds_field(&call, &knowledge, self.api.settings.limits.max_depth)
-        {
-            knowledge.sample.expire();
+        if may_add_field && collection_call::adds_field(&call, &known, self.api.settings.limits.max_depth) {
+            known.sample.expire();
         }
         if is_empty {
-            result.hints.extend(collection_call::explain_nothing(&call, &knowledge));
+            result.hints.extend(collection_call::explain_nothing(&call, &known));
         }
         Ok(result)
     }
 
     async fn subscribe(&self, ctx: &McpContext, resource: &McpResource) -> Result<Changes> {
         let Pinned { snapshot, route } = Pinned::of(resource)?;
-        let mut request = ApiRequest::new(Method::GET, route.path());
+        let mut request = HttpRequest::new(Method::GET, route.path());
         request.headers.insert(http::header::ACCEPT, http::HeaderValue::from_static("text/event-stream"));
-        let call = dispatch::Call {
+        let call = dispatch::ApiCall {
             snapshot: snapshot.clone(),
             principal: ctx.principal.clone(),
             request: Arc::new(request),

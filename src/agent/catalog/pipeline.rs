@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::model::metadata::{Collection, PipelineVariable, StoredPipeline};
 use crate::model::pipeline::{Parameter, ValueType, summarize};
 use crate::model::schema::FieldType;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::Place;
 
 /// The aggregation or stream at `place`.
@@ -73,12 +73,12 @@ pub(super) fn detail(pipeline: &StoredPipeline, mut resource: McpResource) -> Mc
 /// Adds the call's variables as `avars`. `prefix` is what stands before a stored field's path in the stages.
 pub(super) fn with_variables(
     view: View<'_>,
-    request: ApiRequest,
+    request: HttpRequest,
     pipeline: &StoredPipeline,
     call: &Call,
     prefix: &str,
     repair: &mut Repair<'_>,
-) -> Result<ApiRequest> {
+) -> Result<HttpRequest> {
     let max_depth = view.gate.settings.limits.max_depth;
     let mut variables = Document::new();
     for (name, variable) in &pipeline.variables {
@@ -122,12 +122,12 @@ pub(super) fn with_variables(
 
 /// Adds the argument `name` as the query parameter `parameter`, unless a variable has that name.
 pub(super) fn with_option(
-    request: ApiRequest,
+    request: HttpRequest,
     pipeline: &StoredPipeline,
     call: &Call,
     name: &str,
     parameter: &str,
-) -> ApiRequest {
+) -> HttpRequest {
     let value = call.args.get(name).filter(|_| !pipeline.variables.contains_key(name));
     value.into_iter().fold(request, |request, value| {
         request.with_parameter(parameter, value.as_str().map_or_else(|| value.to_string(), str::to_owned))

@@ -2,7 +2,7 @@
 
 use bson::{Bson, Document};
 
-use super::knowledge::Knowledge;
+use super::known_fields::KnownFields;
 use crate::base::document::{LOGICAL, Projection, Update, path};
 use crate::base::ejson::{self, dates};
 use crate::model::schema::{Field, FieldType};
@@ -34,15 +34,15 @@ pub(super) fn convert(value: &Bson, kind: FieldType) -> Option<Bson> {
 
 /// Repairs the arguments of one call.
 pub(super) struct Repair<'a> {
-    knowledge: &'a Knowledge,
+    known: &'a KnownFields,
     /// The top-level fields that a pipeline has computed so far, of which nothing is known.
     computed: Vec<String>,
     pub hints: Vec<String>,
 }
 
 impl<'a> Repair<'a> {
-    pub fn new(knowledge: &'a Knowledge) -> Self {
-        Self { knowledge, computed: Vec::new(), hints: Vec::new() }
+    pub fn new(known: &'a KnownFields) -> Self {
+        Self { known, computed: Vec::new(), hints: Vec::new() }
     }
 
     pub fn hint(&mut self, hint: String) {
@@ -57,8 +57,8 @@ impl<'a> Repair<'a> {
 
     /// The one type that values are compared with at `path`. A field that the sample shows to hold text has none.
     pub fn compared_type(&self, path: &str) -> Option<FieldType> {
-        let sampled = self.knowledge.sampled(path);
-        let kind = self.knowledge.declared(path).or(sampled).filter(|_| self.is_stored(path))?.only_type()?;
+        let sampled = self.known.sampled(path);
+        let kind = self.known.declared(path).or(sampled).filter(|_| self.is_stored(path))?.only_type()?;
         sampled
             .is_none_or(|field| field.value_types().all(|seen| seen == kind || seen != FieldType::String))
             .then_some(kind)
@@ -93,7 +93,7 @@ impl<'a> Repair<'a> {
 
     /// Text is left alone where the field holds some, and then misses the rows that hold another type.
     fn warn_of_mixed_types(&mut self, path: &str, value: &Bson) {
-        let field = self.knowledge.sampled(path).filter(|_| self.is_stored(path) && value.as_str().is_some());
+        let field = self.known.sampled(path).filter(|_| self.is_stored(path) && value.as_str().is_some());
         if let Some(kind) =
             field.into_iter().flat_map(Field::value_types).find(|kind| convert(value, *kind).is_some())
         {
@@ -107,8 +107,8 @@ impl<'a> Repair<'a> {
     }
 
     fn check_spelling(&mut self, path: &str) {
-        if self.is_stored(path) && self.knowledge.meant_by(path).is_some() {
-            self.knowledge.doubt(path).into_iter().for_each(|doubt| self.hint(doubt));
+        if self.is_stored(path) && self.known.meant_by(path).is_some() {
+            self.known.unknown_field_hint(path).into_iter().for_each(|hint| self.hint(hint));
         }
     }
 
@@ -199,8 +199,8 @@ impl<'a> Repair<'a> {
             Bson::Array(items) => items.iter_mut().for_each(|item| self.stored(path, item)),
             Bson::Null => {}
             _ => match (
-                self.knowledge.declared(path),
-                self.knowledge.sampled(path).and_then(Field::only_type),
+                self.known.declared(path),
+                self.known.sampled(path).and_then(Field::only_type),
                 FieldType::of(value),
             ) {
                 (Some(declared), ..) => {

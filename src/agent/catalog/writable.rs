@@ -1,6 +1,6 @@
 //! Which fields an agent's write may name.
 
-use super::knowledge::Knowledge;
+use super::known_fields::KnownFields;
 use super::repair::Repair;
 use crate::base::document::path;
 use crate::base::error::{Error, Result};
@@ -25,12 +25,12 @@ pub(super) fn paths(collection: &Collection) -> Option<Vec<String>> {
 /// Refuses the first of `written` that is not writable. Where nothing says what is, an unseen one earns a hint.
 pub(super) fn check(
     collection: &Collection,
-    knowledge: &Knowledge,
+    known: &KnownFields,
     written: &[String],
     repair: &mut Repair<'_>,
 ) -> Result<()> {
     let listed = collection.mcp.as_ref().and_then(|block| block.writable.as_ref());
-    let is_visible = |name: &&str| knowledge.mask.as_ref().is_none_or(|mask| mask.shows(name));
+    let is_visible = |name: &&str| known.mask.as_ref().is_none_or(|mask| mask.shows(name));
     for field in written {
         let names: Vec<&str> = match (listed, collection.declared_fields()) {
             (Some(listed), _)
@@ -50,7 +50,7 @@ pub(super) fn check(
             }
             (None, Some(declared)) => declared.iter().map(|(name, _)| name).collect(),
             (None, None) => {
-                knowledge.doubt(field).into_iter().for_each(|doubt| repair.hint(doubt));
+                known.unknown_field_hint(field).into_iter().for_each(|hint| repair.hint(hint));
                 continue;
             }
         };

@@ -6,14 +6,14 @@ use std::time::Instant;
 use bson::{Bson, Document};
 use http::Method;
 
-use super::{Api, Call, Outcome};
+use super::{Api, ApiCall, Outcome};
 use crate::access::acl::{Authorized, Gate};
 use crate::api::parse::{Parser, not_allowed};
 use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::base::namespace::Namespace;
 use crate::exec::engine::{Engine, Job};
-use crate::model::graphql::{App, Caller, HOW_TO_NARROW, Reply, Request, Source};
+use crate::model::graphql::{App, Caller, DocumentLoader, HOW_TO_NARROW, Reply, Request};
 use crate::model::snapshot::Snapshot;
 use crate::request::operation::QueryApp;
 use crate::request::outcome::Data;
@@ -58,7 +58,7 @@ impl Parser<'_> {
 impl Api {
     pub(crate) async fn query_app(
         &self,
-        call: &Call,
+        call: &ApiCall,
         job: &Job<'_>,
         authorized: &Authorized<QueryApp>,
     ) -> Result<Outcome> {
@@ -104,7 +104,7 @@ struct Lookups<'a> {
     deadline: Instant,
 }
 
-impl Source for Lookups<'_> {
+impl DocumentLoader for Lookups<'_> {
     async fn fetch(
         &self,
         ns: &Namespace,

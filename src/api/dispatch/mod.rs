@@ -1,15 +1,15 @@
 //! The one road: parse, authorise, run.
 
 mod graphql;
+mod run_to_end;
 mod subscribe;
-mod undroppable;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio_util::task::TaskTracker;
 
-use self::undroppable::Undroppable;
+use self::run_to_end::RunToEnd;
 use super::parameters::Parameters;
 use crate::access::acl::{Authorized, BoundFind, BoundManage, BoundWrite, Gate};
 use crate::access::auth::{Authenticator, Principal};
@@ -23,7 +23,7 @@ use crate::exec::engine::{Engine, Job, Managed, Progress};
 use crate::exec::streams::{Hub, Subscription};
 use crate::model::metadata::Owner;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::operation::{
     Annotate, BoundPipeline, BoundStream, Count, Invoke, Operation, Profile, QueryApp, Watch,
 };
@@ -42,10 +42,10 @@ const NOT_BINDING: [&str; 7] = ["cursor", "count", "pagesize", "keys", "expand",
 
 /// One request, its caller, and the snapshot that it is judged by.
 #[derive(Clone)]
-pub(crate) struct Call {
+pub(crate) struct ApiCall {
     pub snapshot: Arc<Snapshot>,
     pub principal: Principal,
-    pub request: Arc<ApiRequest>,
+    pub request: Arc<HttpRequest>,
     pub profile: Profile,
 }
 
@@ -86,8 +86,8 @@ pub(crate) struct Api {
 
 impl Api {
     /// A network request, judged by the current snapshot.
-    pub fn call(&self, principal: Principal, request: ApiRequest) -> Result<Call> {
-        Ok(Call {
+    pub fn call(&self, principal: Principal, request: HttpRequest) -> Result<ApiCall> {
+        Ok(ApiCall {
             snapshot: self.store.snapshot()?,
             principal,
             request: Arc::new(request),
@@ -100,7 +100,7 @@ impl Api {
     }
 
     /// Runs a request to its end, and waits for it as long as its limits allow.
-    pub async fn run(self: &Arc<Self>, call: Call) -> Result<Outcome> {
+    pub async fn run(self: &Arc<Self>, call: ApiCall) -> Result<Outcome> {
         let limits = &self.settings.limits;
         let wait = call
             .request
@@ -114,7 +114,7 @@ impl Api {
         let progress = Arc::new(Progress::default());
         let (api, shared) = (self.clone(), progress.clone());
         let running = self.tasks.token();
-        let mut work = Undroppable::new(async move {
+        let mut work = RunToEnd::new(async move {
             let _running = running;
             catching_panics(api.serve(call, deadline, &shared)).await
         });
@@ -132,13 +132,13 @@ impl Api {
     }
 
     /// Everything short of running it. A refusal by permissions comes before any other fault.
-    pub fn plan(&self, call: &Call) -> Result<Plan> {
+    pub fn plan(&self, call: &ApiCall) -> Result<Plan> {
         plan(&self.settings, &self.extensions, call)
     }
 
     async fn serve(
         self: &Arc<Self>,
-        mut call: Call,
+        mut call: ApiCall,
         deadline: Instant,
         progress: &Arc<Progress>,
     ) -> Result<Outcome> {
@@ -173,7 +173,7 @@ impl Api {
 
     async fn execute(
         self: &Arc<Self>,
-        call: &Call,
+        call: &ApiCall,
         job: &Job<'_>,
         plan: Plan,
         progress: &Arc<Progress>,
@@ -200,11 +200,11 @@ impl Api {
 }
 
 /// [`Api::plan`], which needs no cluster.
-pub(crate) fn plan(settings: &Settings, extensions: &Extensions, call: &Call) -> Result<Plan> {
+pub(crate) fn plan(settings: &Settings, extensions: &Extensions, call: &ApiCall) -> Result<Plan> {
     plan_at(settings, extensions, call, &Route::parse(&call.request.path, &settings.mounts)?)
 }
 
-fn plan_at(settings: &Settings, extensions: &Extensions, call: &Call, route: &Route) -> Result<Plan> {
+fn plan_at(settings: &Settings, extensions: &Extensions, call: &ApiCall, route: &Route) -> Result<Plan> {
     if let Target::App(name) = &route.target {
         // As in RESTHeart, an unknown app is 404 whoever asks.
         graphql::find_app(&call.snapshot, name)?;
@@ -226,11 +226,11 @@ fn plan_at(settings: &Settings, extensions: &Extensions, call: &Call, route: &Ro
     })
 }
 
-fn parameters<'a>(settings: &'a Settings, call: &'a Call) -> Parameters<'a> {
+fn parameters<'a>(settings: &'a Settings, call: &'a ApiCall) -> Parameters<'a> {
     Parameters { request: &call.request, settings, profile: &call.profile }
 }
 
-fn arguments_of(request: &ApiRequest) -> Digest {
+fn arguments_of(request: &HttpRequest) -> Digest {
     let query = request.query.iter().filter(|(name, _)| !NOT_BINDING.contains(&name.as_str()));
     let mut parts = vec![request.method.as_str().as_bytes(), request.path.as_bytes(), request.raw_body()];
     parts.extend(query.flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Api, Call, Outcome, Plan};
+use super::{Api, ApiCall, Outcome, Plan};
 use crate::access::acl::Authorized;
 use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, ErrorCode, Result};
@@ -18,13 +18,13 @@ use crate::request::route::{Place, Route, Target};
 const RENEW_AGAIN: Duration = Duration::from_millis(250);
 
 /// Works out again what a call may follow.
-type Replan = fn(&Api, &Call) -> Result<Authorized<BoundStream>>;
+type Replan = fn(&Api, &ApiCall) -> Result<Authorized<BoundStream>>;
 
 impl Api {
     /// Follows or polls a stored change stream.
     pub(crate) async fn watch(
         self: &Arc<Self>,
-        call: &Call,
+        call: &ApiCall,
         job: &Job<'_>,
         stream: Authorized<BoundStream>,
         watch: Watch,
@@ -44,7 +44,7 @@ impl Api {
     }
 
     /// Hears of every change to what `call`, a GET, may read: its rows, or its stream's events.
-    pub async fn subscribe_to_changes(self: &Arc<Self>, call: Call) -> Result<Subscription> {
+    pub async fn subscribe_to_changes(self: &Arc<Self>, call: ApiCall) -> Result<Subscription> {
         let subscriber = Subscriber {
             user: call.principal.name().to_owned(),
             json: JsonMode::Standard,
@@ -55,7 +55,7 @@ impl Api {
         self.subscribe(&call, stream, subscriber, Self::plan_changes).await
     }
 
-    fn plan_stream(&self, call: &Call) -> Result<Authorized<BoundStream>> {
+    fn plan_stream(&self, call: &ApiCall) -> Result<Authorized<BoundStream>> {
         if let Plan::Watch(stream, _) = self.plan(call)? {
             Ok(stream)
         } else {
@@ -63,7 +63,7 @@ impl Api {
         }
     }
 
-    fn plan_changes(&self, call: &Call) -> Result<Authorized<BoundStream>> {
+    fn plan_changes(&self, call: &ApiCall) -> Result<Authorized<BoundStream>> {
         let route = Route::parse(&call.request.path, &self.settings.mounts)?;
         match &route.target {
             Target::Collection(_, Place::Stream(_)) => self.plan_stream(call),
@@ -76,7 +76,7 @@ impl Api {
 
     async fn subscribe(
         self: &Arc<Self>,
-        call: &Call,
+        call: &ApiCall,
         stream: Authorized<BoundStream>,
         subscriber: Subscriber,
         replan: Replan,
@@ -95,7 +95,7 @@ impl Api {
     /// A poll that waits is an open connection like any other.
     async fn poll(
         self: &Arc<Self>,
-        call: &Call,
+        call: &ApiCall,
         job: &Job<'_>,
         stream: &Authorized<BoundStream>,
         poll: Poll,
@@ -124,7 +124,7 @@ impl Api {
     /// Finishes when `call` would no longer be given `stream`.
     fn lapse(
         self: &Arc<Self>,
-        call: &Call,
+        call: &ApiCall,
         stream: BoundStream,
         replan: Replan,
     ) -> impl Future<Output = Reason> + use<> {
@@ -133,7 +133,7 @@ impl Api {
         rechecks.mark_changed();
         let had_images = call.snapshot.has_images(&stream.ns);
         // Only the request is kept, so that an old snapshot does not live as long as the connection.
-        let Call { mut principal, request, profile, .. } = call.clone();
+        let ApiCall { mut principal, request, profile, .. } = call.clone();
         async move {
             loop {
                 tokio::select! {
@@ -151,7 +151,7 @@ impl Api {
                     }
                     Err(_) => return Reason::Unconfirmed,
                 };
-                let call = Call {
+                let call = ApiCall {
                     snapshot: api.store.latest(),
                     principal: principal.clone(),
                     request: request.clone(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Extensions, Transaction};
 use crate::access::acl::Authorized;
-use crate::api::dispatch::{Api, Call};
+use crate::api::dispatch::{Api, ApiCall};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, Result, catching_panics};
 use crate::exec::engine::{Atomicity, Job, Progress, Session, Work};
@@ -87,7 +87,7 @@ impl Extensions {
     pub async fn invoke(
         &self,
         api: &Arc<Api>,
-        call: &Call,
+        call: &ApiCall,
         job: &Job<'_>,
         progress: &Arc<Progress>,
         invoke: &Authorized<Invoke>,
@@ -122,7 +122,7 @@ struct Run<'a> {
     arguments: Value,
     invoke: &'a Authorized<Invoke>,
     api: &'a Arc<Api>,
-    call: &'a Call,
+    call: &'a ApiCall,
     job: &'a Job<'a>,
     progress: &'a Arc<Progress>,
 }

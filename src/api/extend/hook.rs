@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Extensions;
 use crate::access::auth::Principal;
-use crate::api::dispatch::{Call, Plan};
+use crate::api::dispatch::{ApiCall, Plan};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, Result, catching_panics};
 use crate::request::operation::Mutation;
@@ -75,7 +75,7 @@ impl Extensions {
     /// Returns what [`Extensions::after`] needs.
     pub async fn before(
         &self,
-        call: &Call,
+        call: &ApiCall,
         route: &Route,
         plan: &Plan,
         settings: &crate::Settings,

@@ -7,7 +7,7 @@ use bson::{Bson, Document};
 use serde_json::Value;
 
 use crate::access::auth::Principal;
-use crate::api::dispatch::{Api, Call};
+use crate::api::dispatch::{Api, ApiCall};
 use crate::base::document::Update;
 use crate::base::ejson::{JsonMode, from_value, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
@@ -26,7 +26,7 @@ pub struct Transaction(Arc<Shared>);
 
 struct Shared {
     api: Arc<Api>,
-    call: Call,
+    call: ApiCall,
     invoke: crate::access::acl::Authorized<crate::request::operation::Invoke>,
     session: Session,
     deadline: Instant,
@@ -38,7 +38,7 @@ struct Shared {
 impl Transaction {
     pub(super) fn new(
         api: Arc<Api>,
-        call: Call,
+        call: ApiCall,
         invoke: crate::access::acl::Authorized<crate::request::operation::Invoke>,
         session: Session,
         deadline: Instant,

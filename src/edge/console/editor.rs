@@ -15,7 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::edge::operator::suggest::{DEFAULT_SAMPLE_SIZE, database_block, suggest};
 use crate::model::problem::{Problem, Severity};
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::Route;
 use crate::store::definitions::Change;
 
@@ -190,7 +190,8 @@ async fn save(visit: &Visit, holder: &Holder, stored: &Document, change: Documen
     let route = Route::to(&holder.owner(), &api.settings.mounts).ok_or_else(|| {
         Error::invalid("No mount serves this, so it cannot be exposed").with_hint("Add it to `mounts`.")
     })?;
-    let mut request = ApiRequest::new(Method::PATCH, route.path()).with_json(&doc! { "$set": change }.into());
+    let mut request =
+        HttpRequest::new(Method::PATCH, route.path()).with_json(&doc! { "$set": change }.into());
     request.headers.extend(etag_of(stored).and_then(|etag| Some((IF_MATCH, etag.try_into().ok()?))));
     api.run(api.call(visit.operator.clone(), request)?).await?;
     tracing::info!(user = visit.operator.name(), of = holder.full_name(), "saved a block in the console");

@@ -7,12 +7,12 @@ use http::Method;
 
 use super::plan::Change;
 use super::root::unless_changed;
-use super::{Action, Plan, Root, check, stored};
+use super::{Action, RolloutPlan, Root, check, stored};
 use crate::api::dispatch::Api;
 use crate::base::error::Result;
 use crate::model::problem::{Problem, Severity};
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::{Place, Target};
 use crate::store::folder::{Definitions, Finding, Folder, Key};
 
@@ -20,7 +20,7 @@ use crate::store::folder::{Definitions, Finding, Folder, Key};
 pub(crate) struct Rollout<'a> {
     root: Root<'a>,
     stored: Definitions,
-    pub plan: Plan,
+    pub plan: RolloutPlan,
     pub findings: Vec<Finding>,
 }
 
@@ -32,9 +32,9 @@ impl<'a> Rollout<'a> {
         let (root, findings) = (Root(api), folder.findings.clone());
         if !findings.is_empty() {
             // An unreadable file would look like a definition to remove.
-            return Ok(Self { root, stored, plan: Plan::default(), findings });
+            return Ok(Self { root, stored, plan: RolloutPlan::default(), findings });
         }
-        let mut rollout = Self { root, plan: Plan::new(&stored, folder, prune), stored, findings };
+        let mut rollout = Self { root, plan: RolloutPlan::new(&stored, folder, prune), stored, findings };
         let projected = Arc::new(stored::snapshot(&rollout.plan.result, &api.settings));
         let before = check::invalid(&rollout.stored, &current, &api.settings);
         let after = check::invalid(&rollout.plan.result, &projected, &api.settings);
@@ -93,7 +93,7 @@ impl<'a> Rollout<'a> {
         self.root.send(self.request(change)?).await.map(drop)
     }
 
-    fn request(&self, Change { action, definition: key, .. }: &Change) -> Result<ApiRequest> {
+    fn request(&self, Change { action, definition: key, .. }: &Change) -> Result<HttpRequest> {
         let body = self.plan.result.get(key).map(|wanted| wanted.document(key)).unwrap_or_default().into();
         let request = match (key.namespace(&self.root.0.settings), key.id()) {
             (Some(ns), Some(id)) if *action == Action::Remove => self.root.delete(&ns, &id.0)?,
@@ -118,7 +118,8 @@ impl<'a> Rollout<'a> {
         // What is removed may be the last of its collection, which the projection then lacks.
         let snapshot =
             if change.action == Action::Remove { self.root.0.store.latest() } else { projected.clone() };
-        let error = self.request(change).and_then(|request| self.root.rehearse(request, snapshot)).err()?;
+        let error =
+            self.request(change).and_then(|request| self.root.check_request(request, snapshot)).err()?;
         let problem =
             Problem { severity: Severity::Error, path: String::new(), message: error.message().to_owned() };
         let fix = error.hint().unwrap_or("Mend the definition, or the setting that refuses it.");

@@ -10,13 +10,13 @@ use serde::Serialize;
 
 use super::stored;
 use crate::edge::node::Node;
-use crate::store::folder::{self, Folder, Format, Written};
+use crate::store::folder::{self, Folder, Format, WrittenFiles};
 use crate::store::server_error::is_unauthorized;
 
 /// What an export did to the folder.
 #[derive(Debug, Serialize)]
 pub(crate) struct Exported {
-    pub written: Vec<Written>,
+    pub written: Vec<WrittenFiles>,
     pub unchanged: usize,
     /// Files whose definitions the cluster lacks, and that were left.
     pub stale: Vec<String>,

@@ -11,5 +11,5 @@ mod stored;
 pub(crate) mod suggest;
 
 pub(crate) use apply::Rollout;
-pub(crate) use plan::{Action, Plan};
+pub(crate) use plan::{Action, RolloutPlan};
 pub(crate) use root::{Root, connect};

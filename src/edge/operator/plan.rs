@@ -35,7 +35,7 @@ pub(crate) struct Kept {
 
 /// The writes that make a cluster match a folder, in order.
 #[derive(Debug, Default, Serialize)]
-pub(crate) struct Plan {
+pub(crate) struct RolloutPlan {
     pub changes: Vec<Change>,
     pub unchanged: usize,
     pub kept: Vec<Kept>,
@@ -44,7 +44,7 @@ pub(crate) struct Plan {
     pub result: Definitions,
 }
 
-impl Plan {
+impl RolloutPlan {
     /// Compares `folder` with what is `stored`. Without `prune`, nothing that the folder does not name goes.
     pub(super) fn new(stored: &Definitions, folder: &Folder, prune: bool) -> Self {
         let mut plan = Self { result: stored.clone(), ..Self::default() };
@@ -109,7 +109,7 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for RolloutPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Change { action, definition, edits } in &self.changes {
             let verb = match action {

@@ -7,7 +7,7 @@ use http::header::IF_MATCH;
 use http::{HeaderValue, Method};
 
 use crate::access::auth::Principal;
-use crate::api::dispatch::{Api, Call, Outcome};
+use crate::api::dispatch::{Api, ApiCall, Outcome};
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
@@ -15,7 +15,7 @@ use crate::config::mount::Mount;
 use crate::config::settings::Settings;
 use crate::edge::node::{Docent, Node, Purpose};
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::{Place, Route, Target, render_id};
 
 /// A node that can name everything in the cluster, whatever mounts the server has.
@@ -28,19 +28,19 @@ pub(crate) struct Root<'a>(pub &'a Arc<Api>);
 
 impl Root<'_> {
     /// A request for `target`, under the mounts that this API has.
-    pub(super) fn request(&self, method: Method, target: &Target) -> Result<ApiRequest> {
+    pub(super) fn request(&self, method: Method, target: &Target) -> Result<HttpRequest> {
         let route = Route::to(target, &self.0.settings.mounts)
             .ok_or_else(|| Error::invalid("No URL can name this"))?;
-        Ok(ApiRequest::new(method, route.path()))
+        Ok(HttpRequest::new(method, route.path()))
     }
 
     /// A request that stores `body`, one document or an array of them, in `ns`.
-    pub(super) fn post(&self, ns: &Namespace, body: &Bson) -> Result<ApiRequest> {
+    pub(super) fn post(&self, ns: &Namespace, body: &Bson) -> Result<HttpRequest> {
         Ok(self.request(Method::POST, &Target::Collection(ns.clone(), Place::Itself))?.with_json(body))
     }
 
     /// A request that deletes one document, whatever its `_id` is.
-    pub(super) fn delete(&self, ns: &Namespace, id: &Bson) -> Result<ApiRequest> {
+    pub(super) fn delete(&self, ns: &Namespace, id: &Bson) -> Result<HttpRequest> {
         let at = |place| self.request(Method::DELETE, &Target::Collection(ns.clone(), place));
         Ok(match render_id(id) {
             Some((segment, None)) => at(Place::Document(segment))?,
@@ -53,11 +53,11 @@ impl Root<'_> {
     }
 
     /// Whether `request` would be admitted and understood, were `snapshot` the current one.
-    pub(super) fn rehearse(&self, request: ApiRequest, snapshot: Arc<Snapshot>) -> Result<()> {
-        self.0.plan(&Call { snapshot, ..self.call(request)? }).map(drop)
+    pub(super) fn check_request(&self, request: HttpRequest, snapshot: Arc<Snapshot>) -> Result<()> {
+        self.0.plan(&ApiCall { snapshot, ..self.call(request)? }).map(drop)
     }
 
-    pub(super) async fn send(&self, request: ApiRequest) -> Result<Outcome> {
+    pub(super) async fn send(&self, request: HttpRequest) -> Result<Outcome> {
         self.0.run(self.call(request)?).await
     }
 
@@ -85,13 +85,13 @@ impl Root<'_> {
         Ok(())
     }
 
-    fn call(&self, request: ApiRequest) -> Result<Call> {
+    fn call(&self, request: HttpRequest) -> Result<ApiCall> {
         self.0.call(Principal::with_roles(vec![self.0.settings.auth.root_role.clone()]), request)
     }
 }
 
 /// `request`, made to fail if what it writes is no longer at the version `etag`.
-pub(super) fn unless_changed(mut request: ApiRequest, etag: Option<&str>) -> ApiRequest {
+pub(super) fn unless_changed(mut request: HttpRequest, etag: Option<&str>) -> HttpRequest {
     request
         .headers
         .extend(etag.and_then(|etag| HeaderValue::from_str(etag).ok()).map(|etag| (IF_MATCH, etag)));

@@ -14,7 +14,7 @@ use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, Result};
 use crate::base::urls::encode;
 use crate::config::settings::Settings;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::operation::Counting;
 use crate::request::outcome::{Data, Defined, Written};
 use crate::request::route::{Place, Route, Target, render_id};
@@ -51,7 +51,7 @@ fn finish(builder: Builder, status: StatusCode, json: Option<String>) -> Result<
     builder.status(status).body(json.map_or_else(Body::empty, Body::from)).map_err(Error::internal)
 }
 
-pub(super) fn data(data: Data, request: &ApiRequest) -> Result<Response> {
+pub(super) fn data(data: Data, request: &HttpRequest) -> Result<Response> {
     // A listing's ETag is its metadata's, and says nothing of its documents.
     let is_unchanged = data.json.starts_with('{')
         && data
@@ -82,7 +82,7 @@ pub(super) fn defined(defined: &Defined) -> Result<Response> {
     finish(with(Builder::new(), ETAG, etag), status, None)
 }
 
-pub(super) fn written(written: Written, request: &ApiRequest, settings: &Settings) -> Result<Response> {
+pub(super) fn written(written: Written, request: &HttpRequest, settings: &Settings) -> Result<Response> {
     let route = Route::parse(&request.path, &settings.mounts)?;
     let link = |id: &Bson| {
         let (segment, id_type) = render_id(id)?;

@@ -15,7 +15,7 @@ use super::{cors, operations, reply, sign_in, streams};
 use crate::api::dispatch::Outcome;
 use crate::base::error::{Result, catching_panics};
 use crate::edge::node::Node;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 
 pub(crate) fn router(node: Arc<Node>) -> Router {
     Router::new()
@@ -64,7 +64,7 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
             None
         };
         let body = node.read_body(&parts, body, node.settings.limits.http_body_bytes()).await?;
-        let call = node.api.call(principal, ApiRequest::from_network(parts, body)?)?;
+        let call = node.api.call(principal, HttpRequest::from_network(parts, body)?)?;
         let request = call.request.clone();
         match node.api.run(call).await? {
             Outcome::Stream(subscription) => streams::respond(&node, &request, subscription, upgrade),

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::base::error::Error;
 use crate::edge::node::Node;
 use crate::exec::streams::{Event, LAST_EVENT_ID, Reason, Subscription};
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 
 /// Shorter than the idle limit of common proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -23,7 +23,7 @@ const CLOSE_HANDSHAKE: Duration = Duration::from_secs(1);
 
 pub(super) fn respond(
     node: &Node,
-    request: &ApiRequest,
+    request: &HttpRequest,
     subscription: Subscription,
     upgrade: Option<WebSocketUpgrade>,
 ) -> crate::base::error::Result<Response> {

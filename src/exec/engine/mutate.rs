@@ -5,7 +5,7 @@ use mongodb::error::ErrorKind;
 use mongodb::options::UpdateModifications;
 use mongodb::{ClientSession, Collection};
 
-use super::write::Plan;
+use super::write::CheckedWrite;
 use crate::base::document::{ETAG, all_of, as_number, by_id, etag_of};
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::{Concerns, Modification, Mutation, Precondition, WriteMode};
@@ -19,7 +19,7 @@ fn absent() -> Error {
     Error::not_found("No document has this id").in_case(ErrorCase::NothingToChange)
 }
 
-impl Plan<'_> {
+impl CheckedWrite<'_> {
     /// A transaction has its own write concern, and the driver ignores the collection's there.
     fn collection(&self) -> Collection<Document> {
         self.engine.collection(
@@ -217,7 +217,7 @@ impl Plan<'_> {
     }
 
     /// Outside a transaction, what a bulk `command` changed before it failed stays changed. A plain error would
-    /// deny that, so it is kept for a command that MongoDB cannot even plan.
+    /// deny that, so it is kept for a command that MongoDB cannot even checked.
     async fn interrupted(&self, command: Document, failure: Failure) -> Result<Written> {
         let error = refusal(failure.1, &failure.2);
         if self.job.progress.is_in_transaction() {

@@ -18,7 +18,7 @@ use crate::store::records::Keys;
 const SAMPLE_IDS: usize = 10;
 
 /// A write whose documents are checked and in their stored form.
-pub(super) struct Plan<'a> {
+pub(super) struct CheckedWrite<'a> {
     pub engine: &'a Engine,
     pub job: &'a Job<'a>,
     pub write: Write,
@@ -33,10 +33,11 @@ pub(super) struct Plan<'a> {
 
 impl Engine {
     pub async fn write(&self, job: &Job<'_>, authorized: Authorized<BoundWrite>) -> Result<Written> {
-        let plan = self.plan(job, authorized).await?;
-        let written = self.guarded(job, plan.atomicity(), &plan).await?;
-        let Write { ns, mutation, .. } = &plan.write;
-        if plan.checks.special == Some(Special::Users) && mutation.deletes() && self.cluster.state_writable {
+        let checked = self.check_write(job, authorized).await?;
+        let written = self.guarded(job, checked.atomicity(), &checked).await?;
+        let Write { ns, mutation, .. } = &checked.write;
+        if checked.checks.special == Some(Special::Users) && mutation.deletes() && self.cluster.state_writable
+        {
             let revoked = Keys::new(&self.cluster.client).revoke_all_of(&written.ids).await;
             revoked.unwrap_or_else(
                 |error| tracing::warn!(%error, "the keys of a deleted user are still stored"),
@@ -54,10 +55,14 @@ impl Engine {
         session: &Session,
         authorized: Authorized<BoundWrite>,
     ) -> Result<Written> {
-        self.plan(job, authorized).await?.attempt(session).await
+        self.check_write(job, authorized).await?.attempt(session).await
     }
 
-    async fn plan<'a>(&'a self, job: &'a Job<'a>, authorized: Authorized<BoundWrite>) -> Result<Plan<'a>> {
+    async fn check_write<'a>(
+        &'a self,
+        job: &'a Job<'a>,
+        authorized: Authorized<BoundWrite>,
+    ) -> Result<CheckedWrite<'a>> {
         let checks = if authorized.write.mutation.deletes() {
             Checks::for_deleting(&authorized.write.ns, &self.settings)
         } else {
@@ -96,7 +101,7 @@ impl Engine {
             }
             _ => {}
         }
-        Ok(Plan { engine: self, job, write, mask, blind, checks, etag, chosen_ids })
+        Ok(CheckedWrite { engine: self, job, write, mask, blind, checks, etag, chosen_ids })
     }
 
     fn check_agent_limits(&self, bound: &BoundWrite) -> Result<()> {
@@ -132,7 +137,7 @@ impl Engine {
     }
 }
 
-impl Plan<'_> {
+impl CheckedWrite<'_> {
     fn atomicity(&self) -> Atomicity {
         let for_agent = self.job.profile.agent().is_some();
         let needed_for = match &self.write.mutation {
@@ -188,7 +193,7 @@ impl Plan<'_> {
 }
 
 #[async_trait]
-impl Work for Plan<'_> {
+impl Work for CheckedWrite<'_> {
     async fn attempt(&self, session: &Session) -> Result<Written> {
         let session = &mut *session.lock().await;
         let mut written = match &self.write.mutation {

@@ -44,9 +44,9 @@ impl Cursor {
         after: Option<&str>,
         patience: Duration,
     ) -> Result<Self> {
-        let source = Source { client: client.clone(), stream: stream.clone(), patience };
-        let mut changes = match (source.after(after).await, after) {
-            (Err(error), Some(after)) if misses_token(&error) => source.at_time_of(after).await?,
+        let opener = StreamOpener { client: client.clone(), stream: stream.clone(), patience };
+        let mut changes = match (opener.after(after).await, after) {
+            (Err(error), Some(after)) if misses_token(&error) => opener.at_time_of(after).await?,
             (opened, _) => opened.map_err(failure)?,
         };
         let position = after.map(str::to_owned).or_else(|| driver_position(&changes));
@@ -69,7 +69,7 @@ impl Cursor {
                         }
                         yield Step::Idle(reached.clone());
                     }
-                    (Err(error), Some(token)) if misses_token(&error) => changes = source.at_time_of(token).await?,
+                    (Err(error), Some(token)) if misses_token(&error) => changes = opener.at_time_of(token).await?,
                     (Err(error), _) => Err(failure(error))?,
                 }
             }
@@ -115,13 +115,13 @@ impl Cursor {
 }
 
 /// What it takes to open the stream again.
-struct Source {
+struct StreamOpener {
     client: Client,
     stream: BoundStream,
     patience: Duration,
 }
 
-impl Source {
+impl StreamOpener {
     async fn after(&self, token: Option<&str>) -> mongodb::error::Result<ChangeStream<RawDocumentBuf>> {
         let token: Option<ResumeToken> =
             token.map(|token| bson::deserialize_from_document(doc! { "_data": token })).transpose()?;

@@ -8,7 +8,7 @@ use bson::{Bson, Document};
 use super::model::Model;
 use super::prepare::{self, Prepared};
 use super::sdl::Sdl;
-use super::{Caller, Limits, Reply, Request, Source, run, schema};
+use super::{Caller, DocumentLoader, Limits, Reply, Request, run, schema};
 use crate::config::settings::Settings;
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape;
@@ -97,8 +97,8 @@ impl Service {
         prepare::prepare(&self.model, &self.schema, request, &self.limits).map_err(Reply::refused)
     }
 
-    pub async fn execute(&self, query: &Prepared, caller: Caller, source: &impl Source) -> Reply {
-        let executed = run::execute(&self.model, &self.schema, self.limits, query, caller, source).await;
+    pub async fn execute(&self, query: &Prepared, caller: Caller, loader: &impl DocumentLoader) -> Reply {
+        let executed = run::execute(&self.model, &self.schema, self.limits, query, caller, loader).await;
         executed.unwrap_or_else(|error| Reply::aborted(&error))
     }
 }

@@ -1,7 +1,7 @@
 //! GraphQL apps: an SDL and mappings, compiled once and run on async-graphql's dynamic schema.
 //!
 //! A request is parsed (`syntax`), measured (`bounds`), validated (`prepare`) and executed (`run`). Resolvers
-//! only make pipelines; a [`Source`] authorises and runs them.
+//! only make pipelines; a [`DocumentLoader`] authorises and runs them.
 
 mod app;
 mod apps;
@@ -41,7 +41,7 @@ pub(crate) const HOW_TO_NARROW: &str =
     "Select fewer fields, or narrow the query with its filter and limit arguments.";
 
 /// Where an app's documents come from.
-pub(crate) trait Source: Sync {
+pub(crate) trait DocumentLoader: Sync {
     /// The documents of each of `pipelines`, read from `ns` with one command.
     fn fetch(
         &self,

@@ -16,7 +16,7 @@ use super::lookup::Target;
 use super::model::Model;
 use super::prepare::Prepared;
 use super::reply::{Fault, MAX_FAULTS, Reply};
-use super::{Caller, Limits, Source, batch};
+use super::{Caller, DocumentLoader, Limits, batch};
 use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, ErrorCode, Result};
 
@@ -69,7 +69,7 @@ pub(super) async fn execute(
     limits: Limits,
     query: &Prepared,
     caller: Caller,
-    source: &impl Source,
+    loader: &impl DocumentLoader,
 ) -> Result<Reply> {
     let Prepared { document, variables, keys } = query;
     let Caller { user, mode, deadline } = caller;
@@ -85,7 +85,7 @@ pub(super) async fn execute(
         state: Mutex::default(),
     });
 
-    let response = batch::drive(schema.execute(request.data(run.clone())), || run.serve(source)).await?;
+    let response = batch::drive(schema.execute(request.data(run.clone())), || run.serve(loader)).await?;
     run.check()?;
     let State { mut faults, nullified, .. } = std::mem::take(&mut *run.state.lock());
     faults.extend(
@@ -175,7 +175,7 @@ impl Run {
     }
 
     /// Answers every queued lookup. Batches run one at a time, so that a query stops as soon as it is past a limit.
-    async fn serve(&self, source: &impl Source) -> Result<()> {
+    async fn serve(&self, loader: &impl DocumentLoader) -> Result<()> {
         let queue = std::mem::take(&mut self.state.lock().queue);
         if queue.is_empty() {
             return Err(Error::internal("a GraphQL resolver waits for something other than a lookup"));
@@ -188,7 +188,7 @@ impl Run {
                     bytes <= MAX_BATCH_BYTES
                 });
                 let batch: Vec<Queued> = waiting.drain(..fitting.count().max(1)).collect();
-                let answers = self.answers(source, &target, &batch).await?;
+                let answers = self.answers(loader, &target, &batch).await?;
                 for (lookup, answer) in batch.into_iter().zip(answers) {
                     lookup.answer.send(answer).ok();
                 }
@@ -200,18 +200,18 @@ impl Run {
     /// One failing lookup fails its whole command, so the others are then run alone.
     async fn answers(
         &self,
-        source: &impl Source,
+        loader: &impl DocumentLoader,
         target: &Target,
         batch: &[Queued],
     ) -> Result<Vec<Result<Found>>> {
-        match self.fetch(source, target, batch).await? {
+        match self.fetch(loader, target, batch).await? {
             Ok(answers) => Ok(answers.into_iter().map(Ok).collect()),
             Err(error) if batch.len() == 1 => Ok(vec![Err(error)]),
             Err(_) => {
                 let mut answers = Vec::new();
                 for lookup in batch.chunks(1) {
                     answers.push(
-                        self.fetch(source, target, lookup)
+                        self.fetch(loader, target, lookup)
                             .await?
                             .map(|mut found| found.pop().unwrap_or_default()),
                     );
@@ -224,13 +224,13 @@ impl Run {
     /// The outer failure ends the query, and the inner one belongs to the fields that asked.
     async fn fetch(
         &self,
-        source: &impl Source,
+        loader: &impl DocumentLoader,
         target: &Target,
         batch: &[Queued],
     ) -> Result<Result<Vec<Found>>> {
         self.check()?;
         let pipelines = batch.iter().map(|lookup| lookup.stages.clone()).collect();
-        let results = match source.fetch(&target.ns, pipelines, target.allow_disk_use).await {
+        let results = match loader.fetch(&target.ns, pipelines, target.allow_disk_use).await {
             Ok(results) => results,
             Err(error)
                 if matches!(

@@ -5,7 +5,7 @@ use bson::{Bson, Document};
 use crate::base::document::path;
 use crate::base::ejson;
 use crate::base::error::{Error, Result};
-use crate::model::predicate::{self, Call, Expression};
+use crate::model::predicate::{self, Expression, PredicateCall};
 
 /// A predicate for each possible type, tried in the order that they are written.
 #[derive(Debug)]
@@ -41,7 +41,7 @@ impl TypeResolver {
 }
 
 impl Test {
-    fn compile(call: Call, max_depth: usize) -> Result<Self> {
+    fn compile(call: PredicateCall, max_depth: usize) -> Result<Self> {
         let json = |text: &str| {
             let hint = r#"A string is written '"text"'."#;
             ejson::parse(text, max_depth)

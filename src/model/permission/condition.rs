@@ -9,7 +9,7 @@ use regex_automata::hybrid::dfa::DFA;
 use super::operand::Operand;
 use crate::base::ejson;
 use crate::base::error::{Error, Result};
-use crate::model::predicate::{self, Call, Expression};
+use crate::model::predicate::{self, Expression, PredicateCall};
 
 const NAMES: [&str; 22] = [
     "method",
@@ -182,7 +182,7 @@ impl PathPattern {
     }
 }
 
-fn compile(call: Call, max_depth: usize) -> Result<Condition> {
+fn compile(call: PredicateCall, max_depth: usize) -> Result<Condition> {
     let name = call.name.clone();
     let wrong = |wanted: &str| Error::invalid(format!("`{name}` takes {wanted}"));
     let some =
@@ -202,7 +202,7 @@ fn compile(call: Call, max_depth: usize) -> Result<Condition> {
             .collect::<Result<_>>()
             .map(|operands| Condition::Compare(comparison, operands))
     };
-    let only = |call: Call, parameter| call.arguments([parameter]).map(|[values]| values);
+    let only = |call: PredicateCall, parameter| call.arguments([parameter]).map(|[values]| values);
     Ok(match name.as_str() {
         "method" => {
             let known = [

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Place, Route, Target, parse_id, render_id};
 use crate::base::namespace::Namespace;
 use crate::config::mount::Mount;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 
 fn mounts(pairs: &[(&str, &str)]) -> Vec<Mount> {
     let mount = |(what, place): &(&str, &str)| serde_json::from_value(json!({"what": what, "where": place}));
@@ -18,10 +18,10 @@ fn mounts(pairs: &[(&str, &str)]) -> Vec<Mount> {
 }
 
 /// The request that a server receives once a client has tidied `url` as browsers and HTTP libraries do.
-fn received(url: &str) -> ApiRequest {
+fn received(url: &str) -> HttpRequest {
     let url = url::Url::parse(&format!("http://localhost{url}")).unwrap();
     let (parts, ()) = http::Request::get(url.as_str()).body(()).unwrap().into_parts();
-    ApiRequest::from_network(parts, bytes::Bytes::new()).unwrap()
+    HttpRequest::from_network(parts, bytes::Bytes::new()).unwrap()
 }
 
 fn items(place: Place) -> Target {
@@ -125,7 +125,7 @@ proptest! {
     ) {
         let route = Route::to(&target, &mounts);
         prop_assume!(route.is_some());
-        let mut sent = ApiRequest::new(Method::GET, route.unwrap().path());
+        let mut sent = HttpRequest::new(Method::GET, route.unwrap().path());
         sent.query = parameters;
         let received = received(&sent.path_and_query());
         prop_assert_eq!(Route::parse(&received.path, &mounts)?.target, target);

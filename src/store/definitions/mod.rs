@@ -6,6 +6,6 @@ mod health;
 mod store;
 mod watcher;
 
-pub(crate) use accounts::{User};
+pub(crate) use accounts::User;
 pub(crate) use store::{Change, Store};
 pub(crate) use watcher::Watcher;

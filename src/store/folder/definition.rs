@@ -6,7 +6,7 @@ use std::fmt;
 use bson::{Bson, Document};
 use serde::{Serialize, Serializer};
 
-use super::Source;
+use super::SourceFile;
 use crate::base::document::{ETAG, etag_of, path};
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::namespace::{Namespace, SCHEMAS};
@@ -25,7 +25,7 @@ pub(crate) struct Definition {
     /// Unescaped, and without `_id` or `_etag`.
     pub body: Document,
     /// The file that it was read from, if it was.
-    pub source: Option<Source>,
+    pub source: Option<SourceFile>,
     /// The version that it was read at.
     pub etag: Option<String>,
 }

@@ -23,7 +23,7 @@ pub(crate) use definition::{Definition, Definitions, Id, Key};
 pub(crate) use diff::{Edit, diff};
 pub(crate) use finding::Finding;
 pub(crate) use syntax::Format;
-pub(crate) use write::{Written, render, write};
+pub(crate) use write::{WrittenFiles, render, write};
 
 const DATABASES: &str = "databases";
 const APPS: &str = "apps";
@@ -63,7 +63,7 @@ fn section_of(key: &Key) -> String {
 
 /// The file that a definition was read from.
 #[derive(Clone, Debug)]
-pub(crate) struct Source {
+pub(crate) struct SourceFile {
     /// Its path, as the operator would type it.
     pub file: String,
     /// Its path within the folder.
@@ -71,7 +71,7 @@ pub(crate) struct Source {
     text: Arc<str>,
 }
 
-impl Source {
+impl SourceFile {
     /// The line of a JSON path, or of its nearest ancestor.
     pub fn line_of(&self, path: &str) -> usize {
         locate::line_of(&self.text, path)

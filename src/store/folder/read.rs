@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bson::{Bson, Document};
 
 use super::definition::{Definition, Id};
-use super::{APPS, DATABASES, Finding, Folder, Format, Key, META, PERMISSIONS, Source};
+use super::{APPS, DATABASES, Finding, Folder, Format, Key, META, PERMISSIONS, SourceFile};
 use crate::base::namespace::{Namespace, SCHEMAS, check_db};
 use crate::base::nearest::nearest;
 
@@ -105,7 +105,7 @@ impl Folder {
                 return self.findings.push(Finding::in_file(file, Some(fault.line), fault.cause, fix));
             }
         };
-        let source = Source { file: file.to_owned(), relative: relative.to_owned(), text: text.into() };
+        let source = SourceFile { file: file.to_owned(), relative: relative.to_owned(), text: text.into() };
         let key = match take_key(stem, &body) {
             Ok(key) => key,
             Err(cause) => {

@@ -18,7 +18,7 @@ const MAX_STEM_CHARS: usize = 100;
 
 /// A file of a folder.
 #[derive(Debug, Serialize)]
-pub(crate) struct Written {
+pub(crate) struct WrittenFiles {
     /// Its path within the folder.
     pub file: String,
     pub definition: Key,
@@ -32,7 +32,7 @@ pub(crate) fn render(
     comments: &BTreeMap<Key, Vec<String>>,
     existing: &Folder,
     format: Format,
-) -> Result<Vec<Written>> {
+) -> Result<Vec<WrittenFiles>> {
     let sources = existing.definitions.values().filter_map(|known| known.source.as_ref());
     // Some file systems ignore case.
     let mut taken: HashSet<String> = sources
@@ -56,14 +56,14 @@ pub(crate) fn render(
         }
         document.extend(definition.body.clone());
         let text = format.print(document, comments.get(key).map_or(&[], Vec::as_slice))?;
-        files.push(Written { file, definition: key.clone(), text });
+        files.push(WrittenFiles { file, definition: key.clone(), text });
     }
     Ok(files)
 }
 
 /// Stores `files` under `root`. Each is replaced whole or not at all.
-pub(crate) fn write(root: &Path, files: &[Written]) -> Result<()> {
-    for Written { file, text, .. } in files {
+pub(crate) fn write(root: &Path, files: &[WrittenFiles]) -> Result<()> {
+    for WrittenFiles { file, text, .. } in files {
         let path = root.join(file);
         let store = || {
             let folder = path.parent().unwrap_or(root);

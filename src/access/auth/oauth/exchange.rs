@@ -7,7 +7,7 @@ use bson::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{AuthorizationServer, Failure, FailureCode, in_seconds};
-use crate::access::auth::tokens::{Provenance, Source};
+use crate::access::auth::tokens::{IssuedFor, Provenance};
 use crate::access::auth::{AccessToken, Principal};
 use crate::base::crypto::{Digest, Sealer, digest};
 use crate::base::error::{Error, ErrorCase};
@@ -122,7 +122,7 @@ impl AuthorizationServer {
 
         let grant = self.spend(&ticket).await?;
         let principal = Principal { confinement: principal.confinement.and(requested), ..principal };
-        let access = self.authenticator.tokens.issue(&principal, Source::Grant(grant.id.clone()))?;
+        let access = self.authenticator.tokens.issue(&principal, IssuedFor::Grant(grant.id.clone()))?;
         Ok(Exchanged { principal, access, refresh_token: Ticket::of(&grant, None).seal(&self.sealer)? })
     }
 
@@ -162,7 +162,7 @@ impl AuthorizationServer {
             self.authenticator.tokens.verify(token).map(|claims| claims.docent),
         ) {
             (Some(ticket), _) => ticket.grant,
-            (None, Some(Some(Provenance { source: Source::Grant(id), .. }))) => id,
+            (None, Some(Some(Provenance { source: IssuedFor::Grant(id), .. }))) => id,
             (None, None) if ApiKey::split(token).is_none() => return Ok(()),
             (None, _) => return Err(unsupported()),
         };

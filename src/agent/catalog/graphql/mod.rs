@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::Method;
 
-use super::road::{self, Prepared};
+use super::calls::{self, Prepared};
 use super::view::{Bases, Pinned, View};
 use crate::agent::mcp::{Call, CallResult, Descriptor, InvalidationHook, McpAware, McpContext, McpResource};
 use crate::api::dispatch::Api;
@@ -16,7 +16,7 @@ use crate::base::ejson::from_value;
 use crate::base::error::{Error, Result};
 use crate::model::graphql::App;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::route::{Route, Target};
 
 pub(crate) struct GraphQlProvider {
@@ -33,15 +33,15 @@ impl GraphQlProvider {
         View { gate: self.api.gate(snapshot, &ctx.principal), bases: &self.bases }
     }
 
-    fn request(&self, call: &Call) -> Result<ApiRequest> {
+    fn request(&self, call: &Call) -> Result<HttpRequest> {
         request_for(&Pinned::of(&call.resource)?.route, call, self.api.settings.limits.max_depth)
     }
 }
 
 /// The request for a call of the app at `route`.
-pub(super) fn request_for(route: &Route, call: &Call, max_depth: usize) -> Result<ApiRequest> {
+pub(super) fn request_for(route: &Route, call: &Call, max_depth: usize) -> Result<HttpRequest> {
     let body = from_value(&call.args.clone().into(), max_depth)?;
-    Ok(ApiRequest::new(Method::POST, route.path()).with_json(&body))
+    Ok(HttpRequest::new(Method::POST, route.path()).with_json(&body))
 }
 
 /// The resource of the app at `route`, with its examples.
@@ -87,12 +87,12 @@ impl McpAware for GraphQlProvider {
     }
 
     async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
-        road::require_http(&call)?;
-        road::describe(&self.api, &self.bases, ctx, &call, self.request(&call)?)
+        calls::require_http(&call)?;
+        calls::describe(&self.api, &self.bases, ctx, &call, self.request(&call)?)
     }
 
     async fn call(&self, ctx: &McpContext, call: Call) -> Result<CallResult> {
         let prepared = Prepared { request: self.request(&call)?, hints: Vec::new() };
-        road::run(&self.api, ctx, &call, prepared).await.map(|(result, _)| result)
+        calls::run(&self.api, ctx, &call, prepared).await.map(|(result, _)| result)
     }
 }

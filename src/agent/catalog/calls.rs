@@ -12,7 +12,7 @@ use crate::agent::mcp::{Call, CallResult, Descriptor, McpContext, WriteLog};
 use crate::api::dispatch::{self, Api, Outcome};
 use crate::base::ejson::{JsonMode, to_json, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
-use crate::request::http::ApiRequest;
+use crate::request::http::HttpRequest;
 use crate::request::operation::{AgentCall, Profile};
 use crate::request::outcome::Written;
 use crate::store::records::{AuditOutcome, AuditRecord};
@@ -22,7 +22,7 @@ const OWN_PARAMETERS: [&str; 4] = ["pipeline", "expand", "cursor", "poll"];
 
 /// A tool call, as the request that it stands for.
 pub(super) struct Prepared {
-    pub request: ApiRequest,
+    pub request: HttpRequest,
     /// What was repaired on the way.
     pub hints: Vec<String>,
 }
@@ -37,9 +37,9 @@ pub(super) fn agent_call(call: &Call) -> AgentCall {
     }
 }
 
-fn on_the_road(ctx: &McpContext, call: &Call, request: ApiRequest) -> Result<dispatch::Call> {
+fn on_the_road(ctx: &McpContext, call: &Call, request: HttpRequest) -> Result<dispatch::ApiCall> {
     let snapshot = Pinned::of(&call.resource)?.snapshot.clone();
-    Ok(dispatch::Call {
+    Ok(dispatch::ApiCall {
         snapshot,
         principal: ctx.principal.clone(),
         request: Arc::new(request),
@@ -53,7 +53,7 @@ pub(super) fn describe(
     bases: &Bases,
     ctx: &McpContext,
     call: &Call,
-    request: ApiRequest,
+    request: HttpRequest,
 ) -> Result<Descriptor> {
     let api_call = on_the_road(ctx, call, request)?;
     let plan = api.plan(&api_call)?;

@@ -14,7 +14,7 @@ use crate::model::metadata::Collection;
 use crate::model::schema::{Field, Fields};
 use crate::request::route::{Place, Route};
 
-pub(super) struct Knowledge {
+pub(super) struct KnownFields {
     collection: Arc<Collection>,
     /// `None` if the caller may not read the collection.
     pub mask: Option<Mask>,
@@ -23,7 +23,7 @@ pub(super) struct Knowledge {
     pub failure: Option<Error>,
 }
 
-impl Knowledge {
+impl KnownFields {
     pub async fn gather(api: &Api, view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
         let (mask, sampled) = match view.gate.readable(&collection.ns, false) {
             Ok(source) => (Some(source.mask().clone()), api.engine.sample(collection, &source).await),
@@ -94,7 +94,7 @@ impl Knowledge {
     }
 
     /// Advice about `path`, if it is unseen.
-    pub fn doubt(&self, path: &str) -> Option<String> {
+    pub fn unknown_field_hint(&self, path: &str) -> Option<String> {
         let guess = self.meant_by(path).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
         self.is_unseen(path)
             .then(|| format!("The field `{path}` has not been seen in this collection.{guess}"))

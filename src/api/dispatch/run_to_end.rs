@@ -7,15 +7,15 @@ use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 
 /// Polled in place, which spares a request two task switches. Dropped unfinished, it goes on as a task.
-pub(crate) struct Undroppable<T: Send + 'static>(Option<BoxFuture<'static, T>>);
+pub(crate) struct RunToEnd<T: Send + 'static>(Option<BoxFuture<'static, T>>);
 
-impl<T: Send + 'static> Undroppable<T> {
+impl<T: Send + 'static> RunToEnd<T> {
     pub fn new(work: impl Future<Output = T> + Send + 'static) -> Self {
         Self(Some(Box::pin(work)))
     }
 }
 
-impl<T: Send + 'static> Future for Undroppable<T> {
+impl<T: Send + 'static> Future for RunToEnd<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
@@ -26,7 +26,7 @@ impl<T: Send + 'static> Future for Undroppable<T> {
     }
 }
 
-impl<T: Send + 'static> Drop for Undroppable<T> {
+impl<T: Send + 'static> Drop for RunToEnd<T> {
     fn drop(&mut self) {
         if let Some(work) = self.0.take()
             && let Ok(runtime) = Handle::try_current()
@@ -41,12 +41,12 @@ mod tests {
     use futures::FutureExt;
     use tokio::sync::oneshot;
 
-    use super::Undroppable;
+    use super::RunToEnd;
 
     #[tokio::test]
     async fn work_that_is_dropped_half_way_still_finishes() {
         let ((go_on, may_go_on), (finish, finished)) = (oneshot::channel(), oneshot::channel());
-        let work = Undroppable::new(async { finish.send(may_go_on.await) });
+        let work = RunToEnd::new(async { finish.send(may_go_on.await) });
         assert!(work.now_or_never().is_none());
         go_on.send(7).unwrap();
         assert_eq!(finished.await.unwrap(), Ok(7));

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::knowledge::Knowledge;
+use super::known_fields::KnownFields;
 use super::view::{Bases, View};
-use super::{graphql, mongo, road};
+use super::{calls, graphql, mongo};
 use crate::access::acl::Gate;
 use crate::agent::mcp::{Call, Example, McpResource, arguments_of_action};
 use crate::api::dispatch;
@@ -32,7 +32,7 @@ pub(crate) fn failing_examples(
         None => graphql::in_full(view, &route),
     };
     let Some(resource) = resource.map(Arc::new) else { return Vec::new() };
-    let failure = |example| rehearse(view, snapshot, collection, &route, &resource, example).err();
+    let failure = |example| check_example(view, snapshot, collection, &route, &resource, example).err();
     resource
         .examples
         .iter()
@@ -42,7 +42,7 @@ pub(crate) fn failing_examples(
 }
 
 /// `collection` is absent for an app.
-fn rehearse(
+fn check_example(
     view: View<'_>,
     snapshot: &Arc<Snapshot>,
     collection: Option<&Arc<Collection>>,
@@ -74,15 +74,15 @@ fn rehearse(
                 route,
                 collection,
                 &call,
-                &Knowledge::without_sample(view, collection, route),
+                &KnownFields::without_sample(view, collection, route),
             )?
             .request
         }
         None => graphql::request_for(route, &call, settings.limits.max_depth)?,
     };
-    let (principal, profile) = (view.gate.principal.clone(), Profile::Agent(road::agent_call(&call)));
+    let (principal, profile) = (view.gate.principal.clone(), Profile::Agent(calls::agent_call(&call)));
     let api_call =
-        dispatch::Call { snapshot: snapshot.clone(), principal, request: Arc::new(request), profile };
+        dispatch::ApiCall { snapshot: snapshot.clone(), principal, request: Arc::new(request), profile };
     dispatch::plan(settings, &Extensions::default(), &api_call)?;
 
     let created = api_call.request.body(settings.limits.max_depth)?.filter(|_| example.action == "create");
