@@ -26,8 +26,7 @@ mod edge;
 
 pub use access::auth::Principal;
 pub use agent::mcp::{
-    Action, Call, CallResult, Changes, Descriptor, Example, InvalidationHook, McpAware, McpContext,
-    McpResource, Param, ParamType,
+    Call, CallResult, Changes, Descriptor, Example, InvalidationHook, McpAware, McpContext, McpResource,
 };
 pub use api::extend::{Function, Hook, OperationInfo, OperationKind, Transaction};
 /// The attribute that implementations of [`McpAware`] and [`Hook`] need.
@@ -36,3 +35,4 @@ pub use base::error::{Error, ErrorCode, Result};
 pub use config::settings::Settings;
 pub use edge::cli::run_cli;
 pub use edge::node::Docent;
+pub use request::description::{Action, Param, ParamType};

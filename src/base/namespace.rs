@@ -86,3 +86,48 @@ impl From<Namespace> for String {
         namespace.to_string()
     }
 }
+
+/// What a metadata document describes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Owner {
+    Database(String),
+    Collection(Namespace),
+}
+
+impl Owner {
+    /// The owner of the document with this `_id` in the `_properties` of `db`.
+    pub fn of_properties(db: &str, id: &str) -> Option<Self> {
+        match id.strip_prefix(PROPERTIES)? {
+            "" => Some(Self::Database(db.to_owned())),
+            rest => Some(Self::Collection(Namespace::new(db, rest.strip_prefix('.')?))),
+        }
+    }
+
+    pub fn db(&self) -> &str {
+        match self {
+            Self::Database(db) | Self::Collection(Namespace { db, .. }) => db,
+        }
+    }
+
+    /// The collection that holds its metadata document.
+    pub fn properties(&self) -> Namespace {
+        Namespace::new(self.db(), PROPERTIES)
+    }
+
+    /// The `_id` of its metadata document.
+    pub fn properties_id(&self) -> String {
+        match self {
+            Self::Database(_) => PROPERTIES.to_owned(),
+            Self::Collection(ns) => format!("{PROPERTIES}.{}", ns.coll),
+        }
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Database(db) => write!(f, "database `{db}`"),
+            Self::Collection(ns) => write!(f, "collection `{ns}`"),
+        }
+    }
+}

@@ -9,6 +9,7 @@ use crate::config::settings::Settings;
 use crate::model::permission::Predicate;
 use crate::model::pipeline::{Parameter, ValueType};
 use crate::model::problem::Reader;
+use crate::request::action_list::COLLECTION_ACTION_NAMES;
 
 /// What a block sits on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,54 +36,9 @@ impl BlockKind {
     fn actions(self) -> Vec<&'static str> {
         match self {
             Self::Database => Vec::new(),
-            Self::Collection => CollectionAction::ALL.map(CollectionAction::name).into(),
+            Self::Collection => COLLECTION_ACTION_NAMES.into(),
             Self::Aggregation | Self::App => vec!["execute"],
             Self::Stream => vec!["subscribe", "poll"],
-        }
-    }
-}
-
-/// What an agent can do with a collection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum CollectionAction {
-    Query,
-    Get,
-    Size,
-    Aggregate,
-    Create,
-    Update,
-    Delete,
-    UpdateMany,
-    DeleteMany,
-    Annotate,
-}
-
-impl CollectionAction {
-    pub const ALL: [Self; 10] = [
-        Self::Query,
-        Self::Get,
-        Self::Size,
-        Self::Aggregate,
-        Self::Create,
-        Self::Update,
-        Self::Delete,
-        Self::UpdateMany,
-        Self::DeleteMany,
-        Self::Annotate,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Query => "query",
-            Self::Get => "get",
-            Self::Size => "size",
-            Self::Aggregate => "aggregate",
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Delete => "delete",
-            Self::UpdateMany => "update_many",
-            Self::DeleteMany => "delete_many",
-            Self::Annotate => "annotate",
         }
     }
 }
@@ -106,7 +62,7 @@ pub(crate) struct McpBlock {
     pub pipeline_summary: Option<String>,
     pub hide_from_roles: Vec<String>,
     pub show_if: Option<Predicate>,
-    pub actions: Option<Vec<CollectionAction>>,
+    pub actions: Option<Vec<&'static str>>,
     pub writable: Option<Vec<String>>,
     pub aggregate: bool,
     /// Differs whenever the block does.
@@ -114,6 +70,11 @@ pub(crate) struct McpBlock {
 }
 
 impl McpBlock {
+    /// Whether `actions` has this one, or is not set.
+    pub fn lists(&self, action: &str) -> bool {
+        self.actions.as_ref().is_none_or(|actions| actions.contains(&action))
+    }
+
     /// Reads the `mcp` field of the unescaped definition under `owner`. An invalid block is `None`.
     pub fn read(owner: &mut Reader<'_, '_>, kind: BlockKind, settings: &Settings) -> Option<Self> {
         owner.object("mcp")?.unless_broken(|block| {
@@ -134,9 +95,8 @@ impl McpBlock {
             }
             let show_if = block.text("show_if").map(|text| Predicate::parse(text, settings.limits.max_depth));
             let actions = block.texts("actions").map(|names| {
-                let known = |name: &String| {
-                    block.choose("actions", name, &CollectionAction::ALL, CollectionAction::name)
-                };
+                let known =
+                    |name: &String| block.choose("actions", name, COLLECTION_ACTION_NAMES, |name| name);
                 names.iter().filter_map(known).collect()
             });
             Some(Self {

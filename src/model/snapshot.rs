@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bson::Document;
 use imbl::OrdMap;
 
-use crate::base::namespace::Namespace;
+use crate::base::namespace::{Namespace, Owner};
 use crate::config::settings::Settings;
 use crate::model::graphql::Apps;
-use crate::model::metadata::{Collection, CollectionInfo, DatabaseMetadata, Owner, SchemaStore};
+use crate::model::metadata::{Collection, CollectionInfo, DatabaseMetadata, SchemaStore};
 use crate::model::note::Note;
 use crate::model::permission::Acl;
 use crate::model::problem::Diagnostic;
@@ -72,6 +72,11 @@ impl Snapshot {
             .is_some_and(|info| info.has_images)
     }
 
+    /// How queries on the collection compare text, unless that is byte by byte.
+    pub fn collation(&self, ns: &Namespace) -> Option<&Document> {
+        self.collection(ns)?.info.as_ref()?.collation.as_deref()
+    }
+
     /// Sets a database's metadata document, compiling it if it is new. Returns whether anything changed.
     pub fn set_database(&mut self, db: &str, stored: Option<Document>, settings: &Settings) -> bool {
         if self
@@ -82,7 +87,9 @@ impl Snapshot {
             return false;
         }
         let metadata = stored.map(|stored| Arc::new(DatabaseMetadata::compile(stored, settings)));
-        metadata.iter().for_each(|metadata| metadata.problems.log(db));
+        if let Some(metadata) = &metadata {
+            metadata.problems.log(db);
+        }
         self.databases.entry(db.to_owned()).or_default().metadata = metadata;
         true
     }
@@ -118,10 +125,9 @@ impl Snapshot {
 
     /// Compiles a collection again, which also retires what is cached about it.
     pub(crate) fn recompile(&mut self, ns: &Namespace, settings: &Settings) -> bool {
-        let known = self.collection(ns).cloned();
-        known
-            .map(|known| self.compile_collection(ns.clone(), known.info.clone(), known.stored(), settings))
-            .is_some()
+        let Some(known) = self.collection(ns).cloned() else { return false };
+        self.compile_collection(ns.clone(), known.info.clone(), known.stored(), settings);
+        true
     }
 
     /// Compiles again the collections whose schemas have changed.

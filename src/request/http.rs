@@ -1,4 +1,4 @@
-//! An HTTP request, whether it came over the network or from a tool call.
+//! An HTTP request: one that came over the network, or the printed form of a tool call.
 
 use std::sync::OnceLock;
 
@@ -14,7 +14,18 @@ use crate::base::urls::{encode, parse_query};
 
 const MAX_PARAMETERS: usize = 200;
 
-/// What `how_to_call` prints and `api::run` runs.
+/// A request that permissions can ask about. A tool call is printed only when one does.
+pub(crate) trait HttpForm: Sync {
+    fn http(&self) -> &HttpRequest;
+}
+
+impl HttpForm for HttpRequest {
+    fn http(&self) -> &HttpRequest {
+        self
+    }
+}
+
+/// What a client sends, and what `how_to_call` prints.
 #[derive(Clone, Debug)]
 pub(crate) struct HttpRequest {
     pub method: Method,
@@ -27,6 +38,8 @@ pub(crate) struct HttpRequest {
     pub received: DateTime,
     /// Parsed at most once, and not at all for a request that is refused without looking at it.
     parsed_body: OnceLock<Result<Option<Bson>>>,
+    /// What `filter` was printed from, so that it is not parsed back.
+    printed_filter: Option<Document>,
 }
 
 impl HttpRequest {
@@ -39,6 +52,7 @@ impl HttpRequest {
             body: Bytes::new(),
             received: DateTime::now(),
             parsed_body: OnceLock::new(),
+            printed_filter: None,
         }
     }
 
@@ -60,12 +74,33 @@ impl HttpRequest {
 
     #[must_use]
     pub fn with_json(mut self, body: &Bson) -> Self {
+        self.set_body(body.clone());
+        self
+    }
+
+    pub fn set_body(&mut self, body: Bson) {
         self.headers.insert(CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
-        Self {
-            body: ejson::to_json(body, ejson::JsonMode::Exact).into(),
-            parsed_body: OnceLock::new(),
-            ..self
+        self.body = ejson::to_json(&body, ejson::JsonMode::Exact).into();
+        self.parsed_body = Ok(Some(body)).into();
+    }
+
+    /// Adds a query parameter, if it has a value.
+    pub fn add(&mut self, name: &str, value: Option<impl ToString>) {
+        if let Some(value) = value {
+            self.query.push((name.to_owned(), value.to_string()));
         }
+    }
+
+    /// Adds a query parameter that holds a JSON object, unless that is empty.
+    pub fn add_object(&mut self, name: &str, object: &Document) {
+        if !object.is_empty() {
+            self.add(name, Some(ejson::to_json(&object.into(), ejson::JsonMode::Exact)));
+        }
+    }
+
+    pub fn add_filter(&mut self, filter: &Document) {
+        self.add_object("filter", filter);
+        self.printed_filter = Some(filter.clone());
     }
 
     pub fn raw_body(&self) -> &[u8] {
@@ -104,6 +139,9 @@ impl HttpRequest {
 
     /// Every `filter` parameter, joined.
     pub fn filter(&self, max_depth: usize) -> Result<Document> {
+        if let Some(filter) = &self.printed_filter {
+            return Ok(filter.clone());
+        }
         let filters = self
             .parameters("filter")
             .filter(|text| !text.trim().is_empty())

@@ -1,7 +1,11 @@
 //! What is asked and what is answered, as types. Nothing here does I/O.
 
+pub(crate) mod action_list;
+pub(crate) mod budget;
+pub(crate) mod description;
 pub(crate) mod http;
 pub(crate) mod operation;
 pub(crate) mod outcome;
+pub(crate) mod profile;
 pub(crate) mod route;
 mod status;

@@ -1,6 +1,5 @@
-//! What a request asks for, with no HTTP left in it. `api` parses these, `acl` restricts them and `engine` runs them.
+//! What a request asks for, with no HTTP left in it. Actions make these, `access` restricts them and `exec` runs them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bson::{Bson, Document};
@@ -8,23 +7,7 @@ use mongodb::options::{Hint, ReadConcern, SelectionCriteria, WriteConcern};
 
 use crate::base::document::Update;
 use crate::base::error::{Error, ErrorCase, Result};
-use crate::base::namespace::Namespace;
-use crate::model::graphql::{Prepared, Reply, RunAs, Service};
-use crate::model::metadata::{Owner, StoredPipeline};
-
-/// One request's meaning.
-#[derive(Debug)]
-pub(crate) enum Operation {
-    Find(Find),
-    Count(Count),
-    Aggregate(Aggregate),
-    Write(Write),
-    Manage(Manage),
-    Watch(Watch),
-    Annotate(Annotate),
-    Invoke(Invoke),
-    QueryApp(Box<QueryApp>),
-}
+use crate::base::namespace::{Namespace, Owner};
 
 /// Where a read is served from, and how durable its data or a write must be.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +36,15 @@ impl Page {
 pub(crate) enum Counting {
     Exact,
     Estimated,
+}
+
+impl Counting {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Estimated => "estimated",
+        }
+    }
 }
 
 /// Reads documents.
@@ -97,31 +89,7 @@ pub(crate) struct Count {
     pub concerns: Concerns,
 }
 
-/// A stored pipeline, and what the caller gives for its variables.
-#[derive(Clone, Debug)]
-pub(crate) struct Invocation {
-    pub pipeline: Arc<StoredPipeline>,
-    pub variables: Document,
-    pub page: Page,
-}
-
-/// Runs a pipeline.
-#[derive(Debug)]
-pub(crate) struct Aggregate {
-    pub ns: Namespace,
-    pub stages: Stages,
-    pub cursor: Option<String>,
-    pub concerns: Concerns,
-}
-
-/// Whose pipeline it is.
-#[derive(Debug)]
-pub(crate) enum Stages {
-    Stored(Invocation),
-    AdHoc(Vec<Document>),
-}
-
-/// An [`Aggregate`] whose stages are bound and start with the caller's restrictions.
+/// A pipeline whose variables are bound, and whose stages start with the caller's restrictions.
 #[derive(Debug)]
 pub(crate) struct BoundPipeline {
     pub ns: Namespace,
@@ -282,28 +250,16 @@ pub(crate) enum Manage {
     DropIndex(Namespace, String),
 }
 
-/// Follows a stored change stream.
+/// What one poll of a change stream asks for.
 #[derive(Debug)]
-pub(crate) struct Watch {
-    pub ns: Namespace,
-    pub invocation: Invocation,
+pub(crate) struct Poll {
     /// The value that `notify_when` looks for.
     pub audience: Option<String>,
-    pub delivery: Delivery,
-}
-
-/// How events reach the caller.
-#[derive(Clone, Debug)]
-pub(crate) enum Delivery {
-    /// Over an open connection, after the event with this id.
-    Push {
-        after: Option<String>,
-    },
-    Poll {
-        wait: Duration,
-        max_events: usize,
-        cursor: Option<String>,
-    },
+    /// Without one, the poll starts now.
+    pub cursor: Option<String>,
+    /// How long to wait for the first event.
+    pub wait: Duration,
+    pub max_events: usize,
 }
 
 /// A change stream's pipeline, bound and behind the caller's restrictions. Equal ones share a cursor.
@@ -311,6 +267,7 @@ pub(crate) enum Delivery {
 pub(crate) struct BoundStream {
     pub ns: Namespace,
     pub stages: Vec<Document>,
+    pub collation: Option<Document>,
     /// Whether events carry pre- and post-images rather than a later lookup.
     pub images: bool,
     /// Whether the caller is kept from some rows or fields.
@@ -333,37 +290,4 @@ pub(crate) struct Annotate {
 pub(crate) struct Invoke {
     pub name: String,
     pub arguments: Document,
-}
-
-/// Runs a GraphQL query.
-#[derive(Debug)]
-pub(crate) struct QueryApp {
-    pub service: Arc<Service>,
-    pub run_as: RunAs,
-    /// The valid query, or the reply that refuses it.
-    pub query: Result<Prepared, Reply>,
-}
-
-/// What differs between a network request and a tool call. It is never printed, and permissions never see it.
-#[derive(Clone, Debug, Default)]
-pub(crate) enum Profile {
-    #[default]
-    Http,
-    Agent(AgentCall),
-}
-
-impl Profile {
-    pub fn agent(&self) -> Option<&AgentCall> {
-        if let Self::Agent(call) = self { Some(call) } else { None }
-    }
-}
-
-/// The tool call behind a request.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct AgentCall {
-    pub resource: String,
-    pub action: String,
-    pub dry_run: bool,
-    pub confirm: Option<String>,
-    pub idempotency_key: Option<String>,
 }

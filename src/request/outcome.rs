@@ -1,8 +1,7 @@
 //! What operations give back.
 
+use bson::Bson;
 use bson::oid::ObjectId;
-use bson::{Bson, Document};
-use serde::{Deserialize, Serialize};
 
 use crate::base::ejson::{JsonMode, to_json};
 use crate::request::operation::Counting;
@@ -13,7 +12,8 @@ pub(crate) struct Data {
     pub json: String,
     /// Whether no document matched.
     pub is_empty: bool,
-    pub etag: Option<String>,
+    /// The `_etag` of the one document, or of the metadata, that was read.
+    pub version: Option<String>,
     pub total: Option<u64>,
     pub counting: Option<Counting>,
     pub next_cursor: Option<String>,
@@ -30,32 +30,128 @@ impl Data {
     }
 }
 
-/// The result of a write. It is stored with an idempotency key, so its fields are a stored format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Written {
-    pub inserted: u64,
-    pub matched: u64,
-    pub modified: u64,
-    pub deleted: u64,
-    /// The documents that were stored, or that an agent's filter matched.
-    pub ids: Vec<Bson>,
-    pub etag: Option<ObjectId>,
-    /// The elements of a bulk write that failed, as RESTHeart reports them.
-    pub failures: Vec<Document>,
-    /// A function's value, in JSON.
-    pub value: Option<String>,
-    #[serde(skip)]
-    pub preview: Option<Preview>,
+/// How a write ended.
+#[derive(Debug)]
+pub(crate) enum WriteOutcome {
+    Stored(Written),
     /// An idempotency key was seen again, and this is the first result.
-    #[serde(skip)]
-    pub replayed: bool,
+    Replayed(Written),
+    /// It was rolled back.
+    Previewed(Written, Preview),
 }
 
-/// What a write would have done.
+impl WriteOutcome {
+    /// What the write did, or would have done.
+    pub fn written(&self) -> &Written {
+        let (Self::Stored(written) | Self::Replayed(written) | Self::Previewed(written, _)) = self;
+        written
+    }
+}
+
+/// What a write did. A `version` is the `_etag` that it gave its documents.
+#[derive(Clone, Debug)]
+pub(crate) enum Written {
+    Inserted {
+        id: Bson,
+        version: ObjectId,
+    },
+    Changed {
+        id: Bson,
+        version: ObjectId,
+    },
+    Deleted {
+        id: Bson,
+    },
+    /// Several documents were sent. `ids` are those of the new ones.
+    Batch {
+        counts: Counts,
+        ids: Vec<Bson>,
+        version: ObjectId,
+        failures: Vec<WriteFailure>,
+    },
+    /// A filter chose the documents. `ids` is empty unless they were read first.
+    Filtered {
+        counts: Counts,
+        ids: Vec<Bson>,
+        failure: Option<WriteFailure>,
+    },
+    Noted,
+    /// What an idempotency key's receipt keeps of any of the above.
+    Counted {
+        counts: Counts,
+        ids: Vec<Bson>,
+    },
+    /// A function's value in JSON, and the documents that it wrote.
+    Returned {
+        json: String,
+        ids: Vec<Bson>,
+    },
+}
+
+impl Written {
+    pub fn counts(&self) -> Counts {
+        match self {
+            Self::Inserted { .. } | Self::Noted => Counts { inserted: 1, ..Counts::default() },
+            Self::Changed { .. } => Counts { matched: 1, modified: 1, ..Counts::default() },
+            Self::Deleted { .. } => Counts { deleted: 1, ..Counts::default() },
+            Self::Batch { counts, .. } | Self::Filtered { counts, .. } | Self::Counted { counts, .. } => {
+                *counts
+            }
+            Self::Returned { .. } => Counts::default(),
+        }
+    }
+
+    pub fn ids(&self) -> &[Bson] {
+        match self {
+            Self::Inserted { id, .. } | Self::Changed { id, .. } | Self::Deleted { id } => {
+                std::slice::from_ref(id)
+            }
+            Self::Batch { ids, .. }
+            | Self::Filtered { ids, .. }
+            | Self::Counted { ids, .. }
+            | Self::Returned { ids, .. } => ids,
+            Self::Noted => &[],
+        }
+    }
+
+    /// The parts that failed while the rest was stored.
+    pub fn failures(&self) -> &[WriteFailure] {
+        match self {
+            Self::Batch { failures, .. } => failures,
+            Self::Filtered { failure, .. } => failure.as_slice(),
+            _ => &[],
+        }
+    }
+}
+
+/// How many documents a write touched. They are signed because BSON's integers are.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    pub inserted: i64,
+    pub matched: i64,
+    pub modified: i64,
+    pub deleted: i64,
+}
+
+/// An element of a batch, or a bulk command, that MongoDB refused.
+#[derive(Clone, Debug)]
+pub(crate) struct WriteFailure {
+    pub index: usize,
+    pub cause: FailureCause,
+}
+
+/// Why a part of a write failed. The texts are safe to show.
+#[derive(Clone, Debug)]
+pub(crate) enum FailureCause {
+    Duplicate,
+    BadValue(String),
+    Other { server_code: i32, message: String },
+}
+
+/// What a write would have touched.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Preview {
-    pub matched: u64,
+    pub matched: usize,
     pub sample_ids: Vec<Bson>,
     pub confirm: Option<String>,
 }

@@ -7,8 +7,8 @@ use super::{Authorized, BoundWrite, Gate, Readable};
 use crate::base::document::Mask;
 use crate::base::error::{Error, Result};
 use crate::base::namespace::{Namespace, SCHEMAS};
-use crate::model::graphql::RunAs;
-use crate::request::operation::{Invoke, Lookup, QueryApp, Write};
+use crate::model::graphql::{QueryApp, RunAs};
+use crate::request::operation::{Invoke, Lookup, Write};
 
 /// The one way past a caller's row filters and projections. Passwords stay hidden even from it.
 #[derive(Clone, Copy)]

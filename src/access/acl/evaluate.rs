@@ -1,5 +1,7 @@
 //! The one evaluator: yes, no, or it depends on arguments that are not known yet.
 
+use std::collections::BTreeSet;
+
 use bson::{Bson, Document};
 use http::Method;
 use regex_automata::Input;
@@ -157,25 +159,20 @@ impl Run<'_> {
             Condition::Regex(pattern, subject) => return self.regex(pattern, subject.as_ref()),
             Condition::Compare(comparison, operands) => self.compare(*comparison, operands),
             Condition::Parameters(listed, names) => match facts.request {
-                Some(request) => has_parameters(request, *listed, names).into(),
+                Some(request) => has_parameters(request.http(), *listed, names).into(),
                 None if *listed == Listed::NoOthers => {
                     depends_on(format!("no parameters but: {}", names.join(", ")))
                 }
                 None => Verdict::Depends(names.clone()),
             },
-            Condition::ParameterCount(wanted) => facts.request.map_or_else(
-                || depends_on("the number of parameters"),
-                |request| {
-                    (request
-                        .query
-                        .iter()
-                        .map(|(name, _)| name)
-                        .collect::<std::collections::BTreeSet<_>>()
-                        .len()
-                        == *wanted)
-                        .into()
-                },
-            ),
+            Condition::ParameterCount(wanted) => match facts.request {
+                Some(request) => {
+                    let names: BTreeSet<&String> =
+                        request.http().query.iter().map(|(name, _)| name).collect();
+                    (names.len() == *wanted).into()
+                }
+                None => depends_on("the number of parameters"),
+            },
             Condition::BodyPaths(..) | Condition::BodyValue(..)
                 if !route.writes(facts.method) && facts.method == Method::POST =>
             {

@@ -7,7 +7,7 @@ use crate::access::auth::Principal;
 use crate::base::document::path;
 use crate::config::settings::Settings;
 use crate::model::permission::Variable;
-use crate::request::http::HttpRequest;
+use crate::request::http::{HttpForm, HttpRequest};
 use crate::request::route::{Place, Route, Target};
 
 /// What is known about a request.
@@ -18,7 +18,7 @@ pub(crate) struct Facts<'a> {
     pub method: &'a Method,
     pub route: &'a Route,
     /// `None` for the catalog, which asks about every request with this method and route.
-    pub request: Option<&'a HttpRequest>,
+    pub request: Option<&'a dyn HttpForm>,
 }
 
 /// The outcome of looking something up in the facts.
@@ -53,7 +53,10 @@ pub(crate) fn join_segments(segments: &[String]) -> String {
 impl<'a> Facts<'a> {
     /// Reads the request, or says that the answer depends on `argument`.
     pub fn ask<T>(&self, argument: &str, read: impl FnOnce(&'a HttpRequest) -> Option<T>) -> Known<T> {
-        self.request.map_or_else(|| Known::Open(argument.to_owned()), |request| read(request).into())
+        match self.request {
+            Some(request) => read(request.http()).into(),
+            None => Known::Open(argument.to_owned()),
+        }
     }
 
     pub fn path(&self) -> Known<String> {

@@ -7,7 +7,7 @@ use http::Method;
 use super::Authorized;
 use super::evaluate::Verdict;
 use super::facts::Facts;
-use super::rules::resolve;
+use super::rules::resolve_filter;
 use super::scope::Scope;
 use crate::access::auth::Principal;
 use crate::base::document::{Mask, Projection};
@@ -15,10 +15,11 @@ use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
 use crate::model::block::McpBlock;
+use crate::model::graphql::QueryApp;
 use crate::model::permission::Permission;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::HttpRequest;
-use crate::request::operation::{Annotate, Invoke, Manage, QueryApp};
+use crate::request::http::HttpForm;
+use crate::request::operation::{Annotate, Invoke, Manage};
 use crate::request::route::{Place, Route, Target};
 
 /// One caller before one snapshot's permissions.
@@ -71,8 +72,8 @@ impl<'a> Gate<'a> {
     }
 
     /// Admits a real request. The first permission that matches wins, and nothing is merged.
-    pub fn admit(self, route: &'a Route, request: &'a HttpRequest) -> Result<Grant<'a>> {
-        let facts = self.facts(&request.method, route, Some(request));
+    pub fn admit(self, method: &'a Method, route: &'a Route, request: &'a dyn HttpForm) -> Result<Grant<'a>> {
+        let facts = self.facts(method, route, Some(request));
         let permission = if self.is_root() {
             None
         } else if matches!(route.target, Target::Collection(_, Place::Notes)) {
@@ -84,9 +85,9 @@ impl<'a> Gate<'a> {
                 contenders.find(|(_, verdict)| *verdict == Verdict::Yes).ok_or_else(|| self.denial())?;
             Some(&**winner)
         };
-        if route.writes(&request.method) {
+        if route.writes(method) {
             self.check_writable()?;
-            self.guard_control(&request.method, route)?;
+            self.guard_control(method, route)?;
         }
         Ok(Grant { gate: self, facts, permission })
     }
@@ -168,7 +169,7 @@ impl<'a> Gate<'a> {
         &self,
         method: &'f Method,
         route: &'f Route,
-        request: Option<&'f HttpRequest>,
+        request: Option<&'f dyn HttpForm>,
     ) -> Facts<'f>
     where
         'a: 'f,
@@ -222,7 +223,7 @@ impl Grant<'_> {
     /// The rows and fields of `ns` that the winning permission lets the caller read.
     pub(super) fn read_scope(&self, ns: &Namespace) -> Result<Scope> {
         let rows = match self.permission {
-            Some(permission) => resolve(&permission.rules.read_filter, &self.facts)?,
+            Some(permission) => resolve_filter(&permission.rules.read_filter, &self.facts)?,
             None => bson::Document::new(),
         };
         Ok(Scope { rows, mask: Mask::new(self.projection().into_iter().chain(self.gate.password_guard(ns))) })

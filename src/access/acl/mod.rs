@@ -21,6 +21,8 @@ mod writes;
 pub(crate) use gate::{BoundManage, Gate, Grant, Standing};
 pub(crate) use reads::{BoundFind, Expansion, Readable};
 
+pub(crate) use author::AuthorGrant;
+pub(crate) use pipelines::Stages;
 pub(crate) use writes::BoundWrite;
 
 /// An operation that permissions allow. The caller's restrictions are already inside it.

@@ -3,12 +3,11 @@
 use bson::{Document, doc};
 use http::Method;
 
-use super::scope::Scope;
+use super::scope::{Scope, only_as_test};
 use super::{Authorized, Gate, Grant};
-use crate::base::document::{Mask, all_of};
+use crate::base::document::{Mask, all_of, path};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
-use crate::model::block::CollectionAction;
 use crate::model::metadata::Relation;
 use crate::request::http::HttpRequest;
 use crate::request::operation::{Count, Find, Lookup, Selection};
@@ -39,9 +38,13 @@ pub(crate) struct Expansion {
 
 impl Grant<'_> {
     pub fn find(&self, mut find: Find) -> Result<Authorized<BoundFind>> {
-        let scope = self.read_scope(&find.ns)?;
+        let mut scope = self.read_scope(&find.ns)?;
         scope.check_filter(&find.filter)?;
         scope.check_keys(&find.keys)?;
+        if find.keys.keys().any(|key| path::positional_array(key).is_some()) {
+            // `$` must stand for what the caller's filter matched, not for where the row filter did.
+            scope.rows = only_as_test(scope.rows);
+        }
         if let Selection::Many(listing) = &find.selection {
             if let Some(sort) = &listing.sort {
                 scope.check_sort(sort)?;
@@ -77,8 +80,10 @@ impl Gate<'_> {
         let route = Route::to_collection(ns, &self.settings.mounts).ok_or_else(denied)?;
         let request = HttpRequest::new(Method::GET, route.path());
         let request = if filtered { request.with_parameter("filter", "{}") } else { request };
-        let scope =
-            self.admit(&route, &request).and_then(|grant| grant.read_scope(ns)).map_err(|_| denied())?;
+        let scope = self
+            .admit(&Method::GET, &route, &request)
+            .and_then(|grant| grant.read_scope(ns))
+            .map_err(|_| denied())?;
         Ok(Readable { ns: ns.clone(), scope })
     }
 
@@ -88,15 +93,17 @@ impl Gate<'_> {
             let block = self.snapshot.collection(&relation.target)?.mcp.as_ref()?;
             let route = Route::to_collection(&relation.target, &self.settings.mounts)?;
             let target = self.readable(&relation.target, true).ok()?;
-            let offers_documents = block.actions.as_ref().is_none_or(|actions| {
-                actions.iter().any(|action| matches!(action, CollectionAction::Query | CollectionAction::Get))
-            });
+            let offers_documents = block.lists("query") || block.lists("get");
             let usable = self.shows(block, &route)
                 && offers_documents
                 && !self.settings.is_control(&relation.target)
                 && mask.shows(relation.local_field())
                 && target.mask().shows(relation.foreign_field());
-            usable.then(|| Expansion { relation: relation.clone(), target, nested: Vec::new() })
+            if usable {
+                Some(Expansion { relation: relation.clone(), target, nested: Vec::new() })
+            } else {
+                None
+            }
         };
         self.snapshot
             .collection(ns)

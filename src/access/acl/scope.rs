@@ -2,8 +2,9 @@
 
 use bson::{Bson, Document};
 
-use crate::base::document::{LOGICAL, Mask, Projection, elements};
+use crate::base::document::{Mask, Projection, as_number, elements, only_field, path};
 use crate::base::error::{Error, Result};
+use crate::model::pipeline::LOGICAL;
 
 /// What a caller may read of one collection.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,14 +67,18 @@ impl Scope {
 
     /// A hidden field may be named, since the reply is masked afterwards. Nothing may be computed from one.
     pub fn check_keys(&self, keys: &Document) -> Result<()> {
+        // MongoDB fails, or not, according to how long that array is.
+        for array in keys.keys().filter_map(|key| path::positional_array(key)) {
+            if self.mask.hides(array) {
+                self.check_field(array, "with `$`")?;
+            }
+        }
         let is_slice = |value: &Bson| {
             let bounds = value
                 .as_document()
-                .and_then(crate::base::document::only_field)
+                .and_then(|operator| only_field(operator))
                 .filter(|(operator, _)| *operator == "$slice");
-            bounds.is_some_and(|(_, bounds)| {
-                elements(bounds).iter().all(|bound| crate::base::document::as_number(bound).is_some())
-            })
+            bounds.is_some_and(|(_, bounds)| elements(bounds).iter().all(|bound| as_number(bound).is_some()))
         };
         let is_plain = |value: &Bson| Projection::flag(value).is_some() || is_slice(value);
         if keys.values().all(is_plain) { Ok(()) } else { self.check_unnamed("An expression in `keys`") }

@@ -6,11 +6,12 @@ use bson::{Bson, Document, doc};
 
 use super::scope::Scope;
 use super::{Authorized, Grant};
-use crate::base::document::{LOGICAL, Projection, elements, path};
+use crate::base::document::{Projection, any_leaf, elements, path};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
-use crate::model::pipeline::{Context, substitute};
-use crate::request::operation::{BoundStream, Watch};
+use crate::model::metadata::Invocation;
+use crate::model::pipeline::{LOGICAL, Position, substitute};
+use crate::request::operation::BoundStream;
 
 const AFTER: &str = "fullDocument";
 const BEFORE: &str = "fullDocumentBeforeChange";
@@ -32,11 +33,10 @@ enum Sight {
 }
 
 impl Grant<'_> {
-    pub fn watch(&self, watch: &Watch) -> Result<Authorized<BoundStream>> {
-        let pipeline = &watch.invocation.pipeline;
-        let stages = self.bind(&watch.invocation)?;
-        self.gate.police(&watch.ns, &stages, true)?;
-        let mut bound = self.watch_with(&watch.ns, Sight::Content, stages)?;
+    pub fn watch(&self, ns: &Namespace, invocation: &Invocation) -> Result<Authorized<BoundStream>> {
+        let (pipeline, stages) = (&invocation.pipeline, self.bind(invocation)?);
+        self.gate.police(ns, &stages, true)?;
+        let mut bound = self.watch_with(ns, Sight::Content, stages)?;
         bound.audience_field = pipeline.notify_when.as_ref().map(|when| when.field.clone());
         bound.revision = pipeline.revision;
         Ok(Authorized(bound))
@@ -57,7 +57,19 @@ impl Grant<'_> {
         stages
             .extend(scope.mask.projections().iter().flat_map(|projection| field_stages(projection, &scope)));
         stages.extend(own_stages);
-        Ok(BoundStream { ns: ns.clone(), stages, images, is_restricted, audience_field: None, revision: 0 })
+        // A query compares text by the collection's collation, and a change stream only by one that it is given.
+        let compares_text =
+            scope.rows.values().any(|test| any_leaf(test, &mut |leaf| leaf.as_str().is_some()));
+        let collation = if compares_text { self.gate.snapshot.collation(ns).cloned() } else { None };
+        Ok(BoundStream {
+            ns: ns.clone(),
+            stages,
+            collation,
+            images,
+            is_restricted,
+            audience_field: None,
+            revision: 0,
+        })
     }
 }
 
@@ -82,20 +94,17 @@ fn row_stages(rows: &Document, images: bool, sight: Sight) -> Result<Vec<Documen
 fn under(image: &str, filter: &Document) -> Result<Document> {
     // A filter that was written for a RESTHeart stream already has the prefix.
     let place = |field: &str| path::join(image, field.strip_prefix("fullDocument.").unwrap_or(field));
-    let move_reference = |part: &Bson, context| {
-        Ok(
-            match part
-                .as_str()
-                .filter(|_| context == Context::Expression)
-                .and_then(|text| text.strip_prefix('$'))
-            {
-                Some(variable) if variable.starts_with('$') => ["$ROOT", "$CURRENT"]
-                    .iter()
-                    .find(|whole| path::is_within(variable, whole))
-                    .map(|whole| format!("${image}{}", &variable[whole.len()..]).into()),
-                field => field.map(|field| format!("${}", place(field)).into()),
-            },
-        )
+    let move_reference = |part: &Bson, position| {
+        let (Position::Expression, Some(reference)) =
+            (position, part.as_str().and_then(|text| text.strip_prefix('$')))
+        else {
+            return Ok(None);
+        };
+        if !reference.starts_with('$') {
+            return Ok(Some(format!("${}", place(reference)).into()));
+        }
+        let whole = ["$ROOT", "$CURRENT"].into_iter().find(|whole| path::is_within(reference, whole));
+        Ok(whole.map(|whole| format!("${image}{}", &reference[whole.len()..]).into()))
     };
     let convert = |(key, value): (&String, &Bson)| match key.as_str() {
         logical if LOGICAL.contains(&logical) => {
@@ -104,7 +113,7 @@ fn under(image: &str, filter: &Document) -> Result<Document> {
             });
             Ok((key.clone(), Bson::Array(clauses.collect::<Result<_>>()?)))
         }
-        "$expr" => Ok((key.clone(), substitute(value, Context::Expression, &move_reference)?)),
+        "$expr" => Ok((key.clone(), substitute(value, Position::Expression, &move_reference)?)),
         "$comment" | "$alwaysTrue" | "$alwaysFalse" => Ok((key.clone(), value.clone())),
         operator if operator.starts_with('$') => Err(Error::forbidden(format!(
             "Your row filter uses `{operator}`, which cannot be applied to a change stream"

@@ -352,7 +352,7 @@ proptest! {
             }
             for request in requests_like(&method, &kind) {
                 let route = world.route(&request.path);
-                prop_assert!(world.gate().admit(&route, &request).is_err(), "{} {:?}", method, request);
+                prop_assert!(world.gate().admit(&request.method, &route, &request).is_err(), "{} {:?}", method, request);
             }
         }
     }

@@ -4,7 +4,7 @@ use bson::{Bson, Document, doc};
 use http::Method;
 
 use super::evaluate::Verdict;
-use super::rules::resolve;
+use super::rules::{resolve_filter, resolve_merge};
 use super::scope::{Scope, only_as_test};
 use super::{Authorized, Grant};
 use crate::base::document::{Mask, Update, all_of, path, single};
@@ -29,21 +29,25 @@ pub(crate) struct BoundWrite {
 
 impl Grant<'_> {
     pub fn write(&self, mut write: Write) -> Result<Authorized<BoundWrite>> {
-        let (scope, readable) = self.scope_of_reads(&write)?;
+        let (mut scope, readable) = self.scope_of_reads(&write)?;
         scope.check_filter(&write.filter)?;
         let (mut writable_rows, mut merge) = (Document::new(), Update::default());
         if let Some(rules) = self.permission.map(|permission| &permission.rules) {
             if !write.mutation.only_inserts() {
-                writable_rows = resolve(&rules.write_filter, &self.facts)?;
+                writable_rows = resolve_filter(&rules.write_filter, &self.facts)?;
             }
             if !write.mutation.deletes() {
-                merge = Update::parse(resolve(&rules.merge, &self.facts)?)?;
+                merge = Update::parse(resolve_merge(&rules.merge, &self.facts)?)?;
             }
         }
         let mut blind = false;
         if let Some(update) = write.mutation.update_mut() {
             make_room(update, &mut merge)?;
             blind = check_edits(update, &scope)?;
+            if update.edits.iter().any(|edit| path::positional_array(&edit.path).is_some()) {
+                // `$` must stand for what the caller's filter matched, not for where a row filter did.
+                (scope.rows, writable_rows) = (only_as_test(scope.rows), only_as_test(writable_rows));
+            }
         }
         if matches!(write.mutation, Mutation::Update(_, Modification::Pipeline(_), _)) {
             scope.check_unnamed("An update pipeline")?;
@@ -77,27 +81,32 @@ impl Grant<'_> {
         let has_general = readers().any(|reader| !reader.needs_id);
         let (mut filters, mut denial) = (Vec::new(), None);
         for Reader { rules, .. } in readers().filter(|reader| !(reader.needs_id && has_general)) {
-            match resolve(&rules.read_filter, &self.facts) {
+            match resolve_filter(&rules.read_filter, &self.facts) {
                 Ok(filter) if filters.contains(&filter) => {}
                 Ok(filter) => filters.push(filter),
                 Err(error) => denial = Some(error),
             }
         }
         // A caller who lacks a filter's variable must not pass for one who has no read rules at all.
-        if let Some(denial) = denial.filter(|_| filters.is_empty() && !write.mutation.only_inserts()) {
+        if filters.is_empty()
+            && !write.mutation.only_inserts()
+            && let Some(denial) = denial
+        {
             return Err(denial);
         }
         let readable = self.gate.is_root() || !(of_collection.is_empty() || filters.is_empty());
-        let rows = match filters.len() {
+        let mut rows = match filters.len() {
             _ if filters.iter().any(Document::is_empty) => Document::new(),
             0 | 1 => filters.pop().unwrap_or_default(),
             _ => doc! { "$or": filters },
         };
         // The reads that may be admitted can be wider than any that this caller could really make.
         let own = self.permission.map(|permission| &permission.rules);
-        let own_rows =
-            own.filter(|_| !write.mutation.only_inserts()).map(|own| resolve(&own.read_filter, &self.facts));
-        let rows = all_of([rows, own_rows.transpose()?.unwrap_or_default()]);
+        if let Some(own) = own
+            && !write.mutation.only_inserts()
+        {
+            rows = all_of([rows, resolve_filter(&own.read_filter, &self.facts)?]);
+        }
         let projections =
             readers().map(|reader| reader.rules).chain(own).filter_map(|rules| rules.projection.clone());
         Ok((
@@ -130,7 +139,7 @@ struct Reader<'a> {
 fn check_edits(update: &Update, scope: &Scope) -> Result<bool> {
     let mut blind = false;
     for edit in &update.edits {
-        let overwrites = edit.assigns() || matches!(edit.operator, "$unset" | "$currentDate");
+        let overwrites = edit.assigns() || matches!(&*edit.operator, "$unset" | "$currentDate");
         // Setting a part of a hidden field fails, or not, according to what it holds.
         let parent = edit.path.rsplit_once('.').map(|(parent, _)| parent);
         if overwrites && parent.is_none_or(|parent| !scope.mask.hides(parent)) {
@@ -158,10 +167,9 @@ fn make_room(update: &mut Update, merge: &mut Update) -> Result<()> {
                     && path::is_within(&merged.path, &parent.path) =>
             {
                 let inner = merged.path[parent.path.len() + 1..].to_owned();
-                parent
-                    .value
-                    .as_document_mut()
-                    .map_or(Ok(()), |fields| path::set(fields, &inner, merged.value))?;
+                if let Bson::Document(fields) = &mut parent.value {
+                    path::set(fields, &inner, merged.value)?;
+                }
             }
             _ => {
                 return Err(Error::forbidden(format!(
@@ -206,7 +214,11 @@ fn apply_merge(mutation: &mut Mutation, merge: Update) -> Result<()> {
                 stages.push(doc! { "$set": single(edit.path, doc! { "$literal": edit.value }) });
             }
         }
-        other => other.update_mut().into_iter().for_each(|update| update.edits.extend(merge.edits.clone())),
+        other => {
+            if let Some(update) = other.update_mut() {
+                update.edits.extend(merge.edits);
+            }
+        }
     }
     Ok(())
 }

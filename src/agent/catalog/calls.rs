@@ -1,73 +1,198 @@
-//! The two ends of a prepared request: printed as a descriptor, or run and reported as a result.
+//! A tool call as a typed request, and its two ends: printed as a descriptor, or run and reported as a result.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bson::{Bson, doc};
-use http::Method;
+use bson::doc;
 
+use super::idempotency::sent_digest;
+use super::known_fields::KnownFields;
+use super::tool_input::ToolInput;
 use super::view::{Bases, Pinned};
 use crate::access::auth::Principal;
 use crate::agent::mcp::{Call, CallResult, Descriptor, McpContext, WriteLog};
-use crate::api::dispatch::{self, Api, Outcome};
-use crate::base::ejson::{JsonMode, to_json, to_value};
+use crate::api::actions::{
+    self, ActionEntry, ApiAction, Arguments, PollStream, ReadArguments, Report, RunAggregation, RunFunction,
+    RunGraphQl, Subscribe,
+};
+use crate::api::context::ActionContext;
+use crate::api::dispatch::{Api, ApiCall, Outcome};
+use crate::api::extend::Extensions;
+use crate::api::request::Request;
+use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
-use crate::request::http::HttpRequest;
-use crate::request::operation::{AgentCall, Profile};
-use crate::request::outcome::Written;
+use crate::config::settings::Settings;
+use crate::request::http::HttpForm;
+use crate::request::outcome::{Data, Preview, WriteOutcome, Written};
+use crate::request::profile::{AuditedCall, BatchWrites, FilteredWrites, Idempotency, Profile, WritePolicy};
+use crate::request::route::{Place, Route, Target};
 use crate::store::records::{AuditOutcome, AuditRecord};
 
-/// Query parameters that RESTHeart lacks.
-const OWN_PARAMETERS: [&str; 4] = ["pipeline", "expand", "cursor", "poll"];
+const CONFIRM_HINT: &str =
+    "Nothing is written yet. If these are the right documents, repeat the call with `confirm`.";
+const REPLAY_HINT: &str =
+    "This idempotency_key was seen before: this is the first result, and nothing was written again.";
 
-/// A tool call, as the request that it stands for.
-pub(super) struct Prepared {
-    pub request: HttpRequest,
+/// A tool call whose arguments have been read.
+pub(super) struct ToolRequest {
+    pub call: ApiCall,
+    arguments: Arc<dyn Arguments>,
     /// What was repaired on the way.
-    pub hints: Vec<String>,
+    hints: Vec<String>,
 }
 
-pub(super) fn agent_call(call: &Call) -> AgentCall {
-    AgentCall {
-        resource: call.resource.uri.clone(),
-        action: call.action.name.clone(),
-        dry_run: call.dry_run,
-        confirm: call.confirm.clone(),
-        idempotency_key: call.idempotency_key.clone(),
+/// What a call gave.
+pub(super) struct Answer {
+    pub result: CallResult,
+    /// Whether it matched no document.
+    pub is_empty: bool,
+}
+
+impl ToolRequest {
+    /// `known` is absent for a resource that has no collection.
+    pub fn new(api: &Api, ctx: &McpContext, call: &Call, known: Option<&KnownFields>) -> Result<Self> {
+        Self::read(
+            &api.settings,
+            &api.extensions,
+            &ctx.principal,
+            call,
+            known.unwrap_or(&KnownFields::default()),
+        )
+    }
+
+    /// [`ToolRequest::new`], with no running server.
+    pub fn read(
+        settings: &Settings,
+        extensions: &Extensions,
+        principal: &Principal,
+        call: &Call,
+        known: &KnownFields,
+    ) -> Result<Self> {
+        let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
+        let profile = Profile::agent(&settings.limits, write_policy(call, route, settings)?);
+        let context = ActionContext { snapshot, settings, extensions, profile: &profile, route };
+        let mut input = ToolInput::new(call, &context, known);
+        let (arguments, route) = match &route.target {
+            Target::Collection(_, Place::Itself) => read_on_collection(&mut input, call, &context)?,
+            target => (reader_at(target, &call.action.name)?(&mut input, &context)?, route.clone()),
+        };
+        let (hints, request) =
+            (input.repair.hints, Request::typed(arguments.clone(), route, &settings.mounts)?);
+        let call = ApiCall {
+            snapshot: snapshot.clone(),
+            principal: principal.clone(),
+            request: Arc::new(request),
+            profile,
+        };
+        Ok(Self { call, arguments, hints })
+    }
+
+    /// The descriptor, once the call has passed every check that needs no data.
+    pub fn describe(&self, api: &Api, bases: &Bases) -> Result<Descriptor> {
+        api.authorize(&self.call)?;
+        let base = if self.arguments.restheart_serves() { &bases.api } else { &bases.public };
+        let request = self.call.request.http();
+        let descriptor =
+            Descriptor::http(request.method.as_str(), format!("{base}{}", request.path_and_query()));
+        Ok(match request.body(api.settings.limits.max_depth)? {
+            Some(body) => descriptor.with_body(to_value(body, JsonMode::Exact)),
+            None => descriptor,
+        })
+    }
+
+    pub async fn run(self, api: &Arc<Api>) -> Result<Answer> {
+        let Self { call, arguments, mut hints } = self;
+        let mut answer = match api.run(call).await? {
+            Outcome::Data(Data { json, is_empty, total, next_cursor, hints, .. }) => Answer {
+                result: CallResult { total, next_cursor, hints, ..CallResult::of_json(json) },
+                is_empty,
+            },
+            Outcome::Written(outcome) => {
+                answer_write(outcome, &*arguments, api.settings.limits.max_result_bytes)
+            }
+            Outcome::Defined(_) | Outcome::Stream(_) | Outcome::App(..) => {
+                return Err(Error::internal("a tool call became a request that tools cannot make"));
+            }
+        };
+        hints.append(&mut answer.result.hints);
+        answer.result.hints = hints;
+        Ok(answer)
     }
 }
 
-fn on_the_road(ctx: &McpContext, call: &Call, request: HttpRequest) -> Result<dispatch::ApiCall> {
-    let snapshot = Pinned::of(&call.resource)?.snapshot.clone();
-    Ok(dispatch::ApiCall {
-        snapshot,
-        principal: ctx.principal.clone(),
-        request: Arc::new(request),
-        profile: Profile::Agent(agent_call(call)),
+/// The arguments of an action on the collection itself, and the route of that action.
+fn read_on_collection(
+    input: &mut ToolInput<'_>,
+    call: &Call,
+    context: &ActionContext<'_>,
+) -> Result<(Arc<dyn Arguments>, Route)> {
+    let action = ActionEntry::named(&call.action.name)
+        .ok_or_else(|| Error::internal("a collection has an unknown action"))?;
+    if call.confirm.is_some() && action.place != Place::Bulk {
+        return Err(Error::invalid("Only update_many and delete_many take `confirm`"));
+    }
+    let arguments = (action.read)(input, context)?;
+    if call.cursor.is_some() && !input.took_cursor {
+        return Err(Error::invalid(format!("`{}` takes no cursor", action.name())));
+    }
+    Ok((arguments, context.route.at(action.place.clone())))
+}
+
+/// How the action `name` of any other resource reads its arguments.
+fn reader_at(target: &Target, name: &str) -> Result<ReadArguments> {
+    Ok(match target {
+        Target::Collection(_, Place::Aggregation(_)) => actions::read::<RunAggregation>,
+        Target::Collection(_, Place::Stream(_)) if name == Subscribe::NAME => actions::read::<Subscribe>,
+        Target::Collection(_, Place::Stream(_)) => actions::read::<PollStream>,
+        Target::App(_) => actions::read::<RunGraphQl>,
+        Target::Function(_) => actions::read::<RunFunction>,
+        _ => return Err(Error::invalid("This resource has no actions")),
     })
 }
 
-/// The descriptor of `request`, once it has passed every check that needs no data.
-pub(super) fn describe(
-    api: &Api,
-    bases: &Bases,
-    ctx: &McpContext,
-    call: &Call,
-    request: HttpRequest,
-) -> Result<Descriptor> {
-    let api_call = on_the_road(ctx, call, request)?;
-    let plan = api.plan(&api_call)?;
-    let request = &api_call.request;
-    let is_own = matches!(plan, dispatch::Plan::Annotate(_) | dispatch::Plan::Invoke(_))
-        || OWN_PARAMETERS.iter().any(|name| request.parameter(name).is_some());
-    let descriptor = Descriptor::http(
-        request.method.as_str(),
-        format!("{}{}", if is_own { &bases.public } else { &bases.api }, request.path_and_query()),
-    );
-    let body = request.body(api.settings.limits.max_depth)?;
-    Ok(body
-        .into_iter()
-        .fold(descriptor, |descriptor, body| descriptor.with_body(to_value(body, JsonMode::Exact))))
+fn write_policy(call: &Call, route: &Route, settings: &Settings) -> Result<WritePolicy> {
+    if !call.action.writes {
+        return Ok(WritePolicy::default());
+    }
+    let idempotency = match &call.idempotency_key {
+        Some(key) => {
+            Some(Idempotency { key: key.clone(), sent: sent_digest(call, route, settings.limits.max_depth)? })
+        }
+        None => None,
+    };
+    Ok(WritePolicy {
+        batches: BatchWrites::AllOrNothing,
+        filtered: call.confirm.clone().map_or(FilteredWrites::Previewed, FilteredWrites::Confirmed),
+        dry_run: call.dry_run,
+        audited: Some(AuditedCall {
+            resource: call.resource.uri.clone(),
+            action: call.action.name.clone(),
+            idempotency,
+        }),
+    })
+}
+
+fn answer_write(outcome: WriteOutcome, arguments: &dyn Arguments, max_bytes: usize) -> Answer {
+    let result_of = |Report { status, json, hint }| CallResult {
+        status: status.as_u16(),
+        hints: Vec::from_iter(hint),
+        ..CallResult::of_json(json)
+    };
+    let reported = |written: &Written| result_of(arguments.report(written, max_bytes));
+    let is_empty = matches!(&outcome, WriteOutcome::Previewed(_, preview) if preview.matched == 0);
+    let result = match outcome {
+        WriteOutcome::Stored(written) => reported(&written),
+        WriteOutcome::Replayed(written) => reported(&written).with_hint(REPLAY_HINT),
+        WriteOutcome::Previewed(written @ Written::Returned { .. }, _) => {
+            CallResult { dry_run: true, ..reported(&written) }
+        }
+        WriteOutcome::Previewed(_, Preview { matched, sample_ids, confirm }) => {
+            let mut report = Report::of(doc! { "matched": matched as i64, "sample_ids": sample_ids });
+            report.hint = confirm.as_ref().map(|_| CONFIRM_HINT.to_owned());
+            CallResult { dry_run: true, confirm, ..result_of(report) }
+        }
+    };
+    Answer { result, is_empty }
 }
 
 /// Refuses any transport but HTTP.
@@ -81,86 +206,10 @@ pub(super) fn require_http(call: &Call) -> Result<()> {
     }
 }
 
-/// Runs a prepared call. Returns its result, and whether it found nothing.
-pub(super) async fn run(
-    api: &Arc<Api>,
-    ctx: &McpContext,
-    call: &Call,
-    prepared: Prepared,
-) -> Result<(CallResult, bool)> {
-    let Prepared { request, mut hints } = prepared;
-    let method = request.method.clone();
-    let (mut result, is_empty) = match api.run(on_the_road(ctx, call, request)?).await? {
-        Outcome::Data(data) => (
-            CallResult {
-                total: data.total,
-                next_cursor: data.next_cursor,
-                hints: data.hints,
-                ..CallResult::of_json(data.json)
-            },
-            data.is_empty,
-        ),
-        Outcome::Written(written) => {
-            let is_empty = written.preview.as_ref().is_some_and(|preview| preview.matched == 0);
-            (report(written, &method, api.settings.limits.max_result_bytes), is_empty)
-        }
-        Outcome::Defined(_) | Outcome::Stream(_) | Outcome::App(..) => {
-            return Err(Error::internal("a tool call became a request that tools cannot make"));
-        }
-    };
-    hints.append(&mut result.hints);
-    Ok((CallResult { hints, ..result }, is_empty))
-}
-
-fn report(written: Written, method: &Method, budget: usize) -> CallResult {
-    let json = |body: bson::Document| CallResult::of_json(to_json(&Bson::from(body), JsonMode::Agent));
-    let count = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
-    let result = match (written.preview, written.value, method) {
-        (Some(_), Some(value), _) => CallResult { dry_run: true, ..CallResult::of_json(value) },
-        (None, Some(value), _) => CallResult::of_json(value),
-        (Some(preview), None, _) => {
-            let hints = preview.confirm.iter().map(|_| "Nothing is written yet. If these are the right documents, repeat the call with `confirm`.".into()).collect();
-            CallResult {
-                dry_run: true,
-                confirm: preview.confirm,
-                hints,
-                ..json(doc! { "matched": count(preview.matched), "sample_ids": preview.sample_ids })
-            }
-        }
-        (None, None, &Method::POST) => {
-            let (mut ids, mut bytes) = (written.ids, 500);
-            let all = ids.len();
-            ids.retain(|id| {
-                bytes += to_json(id, JsonMode::Agent).len() + 1;
-                bytes < budget
-            });
-            let hints = Vec::from_iter((ids.len() < all).then(|| {
-                format!("All were stored, but only the first {} ids fit in the result.", ids.len())
-            }));
-            CallResult {
-                status: 201,
-                hints,
-                ..json(doc! { "inserted": count(written.inserted), "ids": ids })
-            }
-        }
-        (None, None, &Method::DELETE) => json(doc! { "deleted": count(written.deleted) }),
-        (None, None, _) => {
-            json(doc! { "matched": count(written.matched), "modified": count(written.modified) })
-        }
-    };
-    if written.replayed {
-        result.with_hint(
-            "This idempotency_key was seen before: this is the first result, and nothing was written again.",
-        )
-    } else {
-        result
-    }
-}
-
 #[async_trait]
 impl WriteLog for Api {
     async fn record(&self, principal: &Principal, resource: &str, action: &str, failure: Option<&Error>) {
-        let outcome = failure.map_or(AuditOutcome::Committed, |_| AuditOutcome::Failed);
+        let outcome = if failure.is_some() { AuditOutcome::Failed } else { AuditOutcome::Committed };
         let record = AuditRecord {
             error: failure.map(|error| error.code().as_str().to_owned()),
             ..AuditRecord::new(

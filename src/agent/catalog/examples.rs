@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
+use bson::Bson;
 use serde_json::Value;
 
+use super::calls::ToolRequest;
 use super::known_fields::KnownFields;
-use super::view::{Bases, View};
-use super::{calls, graphql, mongo};
+use super::view::{Bases, Pinned, View};
+use super::{graphql, mongo};
 use crate::access::acl::Gate;
 use crate::agent::mcp::{Call, Example, McpResource, arguments_of_action};
-use crate::api::dispatch;
+use crate::api::actions::{ApiAction, Create};
 use crate::api::extend::Extensions;
 use crate::base::document::elements;
 use crate::base::error::{Error, Result};
 use crate::model::metadata::Collection;
 use crate::model::snapshot::Snapshot;
-use crate::request::operation::Profile;
-use crate::request::route::{Route, Target};
+use crate::request::http::HttpForm;
+use crate::request::route::Target;
 
 /// The examples of the resource at `target` that fail for the caller at `gate`, by position.
 pub(crate) fn failing_examples(
@@ -31,8 +33,12 @@ pub(crate) fn failing_examples(
         Some(collection) => mongo::resource_with_examples(view, collection, &route),
         None => graphql::in_full(view, &route),
     };
-    let Some(resource) = resource.map(Arc::new) else { return Vec::new() };
-    let failure = |example| check_example(view, snapshot, collection, &route, &resource, example).err();
+    let Some(resource) = resource else { return Vec::new() };
+    let known = collection
+        .map(|collection| KnownFields::without_sample(view, collection, &route))
+        .unwrap_or_default();
+    let resource = Pinned { snapshot: snapshot.clone(), route }.attach(resource);
+    let failure = |example| check_example(gate, collection, &known, &resource, example).err();
     resource
         .examples
         .iter()
@@ -43,14 +49,13 @@ pub(crate) fn failing_examples(
 
 /// `collection` is absent for an app.
 fn check_example(
-    view: View<'_>,
-    snapshot: &Arc<Snapshot>,
+    gate: Gate<'_>,
     collection: Option<&Arc<Collection>>,
-    route: &Route,
+    known: &KnownFields,
     resource: &Arc<McpResource>,
     example: &Example,
 ) -> Result<()> {
-    let settings = view.gate.settings;
+    let (settings, extensions) = (gate.settings, &Extensions::default());
     let action = resource.action(&example.action).cloned().ok_or_else(|| {
         let names = resource.actions.iter().map(|action| action.name.as_str());
         Error::invalid(format!("The resource does not offer `{}`", example.action))
@@ -67,30 +72,15 @@ fn check_example(
         confirm: None,
         idempotency_key: None,
     };
-    let request = match collection {
-        Some(collection) => {
-            mongo::request_for(
-                view,
-                route,
-                collection,
-                &call,
-                &KnownFields::without_sample(view, collection, route),
-            )?
-            .request
-        }
-        None => graphql::request_for(route, &call, settings.limits.max_depth)?,
-    };
-    let (principal, profile) = (view.gate.principal.clone(), Profile::Agent(calls::agent_call(&call)));
-    let api_call =
-        dispatch::ApiCall { snapshot: snapshot.clone(), principal, request: Arc::new(request), profile };
-    dispatch::plan(settings, &Extensions::default(), &api_call)?;
+    let api_call = ToolRequest::read(settings, extensions, gate.principal, &call, known)?.call;
+    api_call.authorize(settings, extensions)?;
 
-    let created = api_call.request.body(settings.limits.max_depth)?.filter(|_| example.action == "create");
-    let documents = created.into_iter().flat_map(elements).filter_map(bson::Bson::as_document);
     let schema = collection.and_then(|collection| collection.schema().ok()?);
+    let (Some(schema), Create::NAME) = (schema, example.action.as_str()) else { return Ok(()) };
+    let body = api_call.request.http().body(settings.limits.max_depth)?;
+    let documents = body.into_iter().flat_map(elements).filter_map(Bson::as_document);
     // A missing field is not a fault, since a caller's mergeRequest may supply it.
-    let mut violations =
-        documents.flat_map(|document| schema.map(|schema| schema.violations(document))).flatten();
+    let mut violations = documents.flat_map(|document| schema.violations(document));
     match violations.find(|violation| !violation.path.is_empty()) {
         Some(violation) => Err(Error::invalid(format!(
             "The body breaks the schema at `{}`: {}",

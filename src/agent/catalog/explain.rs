@@ -2,10 +2,13 @@
 
 use http::Method;
 
-use super::collection::{form_of, offers};
-use super::pipeline;
+use super::stored;
 use crate::access::acl::Gate;
-use crate::model::block::{CollectionAction as Verb, McpBlock};
+use crate::api::actions::{
+    ActionEntry, ApiAction, COLLECTION_ACTIONS, PollStream, RunAggregation, RunFunction, RunGraphQl,
+    Subscribe,
+};
+use crate::model::block::McpBlock;
 use crate::model::snapshot::Snapshot;
 use crate::request::route::{Place, Route, Target};
 
@@ -46,37 +49,33 @@ pub(crate) fn rulings(gate: Gate<'_>, route: &Route) -> Vec<Ruling> {
     let of = |action, method| Ruling::of(gate, action, &method, route);
     let rulings = match (&route.target, block) {
         (Target::Collection(_, Place::Itself), Some(block)) => {
-            Verb::ALL.into_iter().map(|verb| of_verb(gate, block, route, verb)).collect()
+            COLLECTION_ACTIONS.iter().map(|action| of_collection(gate, block, route, action)).collect()
         }
         (Target::Collection(ns, place @ Place::Aggregation(_)), Some(_)) => {
-            let stored = gate.snapshot.collection(ns).and_then(|collection| pipeline::at(collection, place));
+            let stored = gate.snapshot.collection(ns).and_then(|collection| stored::at(collection, place));
             vec![match gate.check_writable() {
                 Err(_) if stored.is_some_and(|stored| stored.writes()) => {
-                    Ruling::hidden("execute", "It writes, and this server is read-only.")
+                    Ruling::hidden(RunAggregation::NAME, "It writes, and this server is read-only.")
                 }
-                _ => of("execute", Method::GET),
+                _ => of(RunAggregation::NAME, Method::GET),
             }]
         }
         (Target::Collection(_, Place::Stream(_)), Some(_)) => {
-            vec![of("subscribe", Method::GET), of("poll", Method::GET)]
+            vec![of(Subscribe::NAME, Method::GET), of(PollStream::NAME, Method::GET)]
         }
-        (Target::App(_), Some(_)) | (Target::Function(_), _) => vec![of("execute", Method::POST)],
+        (Target::App(_), Some(_)) => vec![of(RunGraphQl::NAME, Method::POST)],
+        (Target::Function(_), _) => vec![of(RunFunction::NAME, Method::POST)],
         _ => Vec::new(),
     };
     if block.is_some_and(|block| concealment(gate, block, route).is_some()) { Vec::new() } else { rulings }
 }
 
-fn of_verb(gate: Gate<'_>, block: &McpBlock, route: &Route, verb: Verb) -> Ruling {
-    if offers(gate.settings, block, verb) {
-        let (method, place) = form_of(if verb == Verb::Annotate { Verb::Update } else { verb });
-        return Ruling::of(gate, verb.name(), &method, &route.at(place));
+fn of_collection(gate: Gate<'_>, block: &McpBlock, route: &Route, action: &'static ActionEntry) -> Ruling {
+    if let Some(reason) = action.why_off(block, gate.settings) {
+        return Ruling::hidden(action.name(), reason);
     }
-    let reason = match verb {
-        Verb::Aggregate if !block.aggregate => "The block does not set aggregate: true.",
-        Verb::Annotate if !gate.settings.mcp.annotations => "The setting mcp.annotations is off.",
-        _ => "The block's actions list leaves it out.",
-    };
-    Ruling::hidden(verb.name(), reason)
+    let (method, route) = action.judged_at(route);
+    Ruling::of(gate, action.name(), &method, &route)
 }
 
 /// Why the resource at `route`, which is not in the caller's catalog, is not.
@@ -99,9 +98,8 @@ fn concealment(gate: Gate<'_>, block: &McpBlock, route: &Route) -> Option<String
     match block.hide_from_roles.iter().find(|role| gate.principal.has_role(role)) {
         _ if !is_on => Some(format!("The setting {setting} is off.")),
         Some(role) => Some(format!("The block's hide_from_roles names the role {role}.")),
-        None => {
-            (!gate.shows(block, route)).then(|| "The block's show_if does not hold for this user.".into())
-        }
+        None if gate.shows(block, route) => None,
+        None => Some("The block's show_if does not hold for this user.".into()),
     }
 }
 
@@ -109,7 +107,7 @@ fn block_at<'a>(snapshot: &'a Snapshot, route: &Route) -> Option<&'a McpBlock> {
     match &route.target {
         Target::Database(db, Place::Itself) => snapshot.database_metadata(db)?.mcp.as_ref(),
         Target::Collection(ns, Place::Itself) => snapshot.collection(ns)?.mcp.as_ref(),
-        Target::Collection(ns, place) => pipeline::at(snapshot.collection(ns)?, place)?.mcp.as_ref(),
+        Target::Collection(ns, place) => stored::at(snapshot.collection(ns)?, place)?.mcp.as_ref(),
         Target::App(uri) => snapshot.apps.find(uri)?.block.as_ref().filter(|block| block.enabled),
         _ => None,
     }

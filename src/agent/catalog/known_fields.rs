@@ -9,13 +9,16 @@ use super::view::View;
 use crate::api::dispatch::Api;
 use crate::base::document::{Mask, path};
 use crate::base::error::Error;
+use crate::base::nearest::nearest;
 use crate::exec::engine::Sample;
 use crate::model::metadata::Collection;
 use crate::model::schema::{Field, Fields};
 use crate::request::route::{Place, Route};
 
+/// The default knows nothing, and serves resources that have no collection.
+#[derive(Default)]
 pub(super) struct KnownFields {
-    collection: Arc<Collection>,
+    collection: Option<Arc<Collection>>,
     /// `None` if the caller may not read the collection.
     pub mask: Option<Mask>,
     pub sample: Arc<Sample>,
@@ -30,7 +33,7 @@ impl KnownFields {
             Err(_) => (Self::readable(view, route), Ok(Arc::default())),
         };
         Self {
-            collection: collection.clone(),
+            collection: Some(collection.clone()),
             mask,
             failure: sampled.as_ref().err().cloned(),
             sample: sampled.unwrap_or_default(),
@@ -40,7 +43,7 @@ impl KnownFields {
     /// What the schema alone says.
     pub fn without_sample(view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
         Self {
-            collection: collection.clone(),
+            collection: Some(collection.clone()),
             mask: Self::readable(view, route),
             sample: Arc::default(),
             failure: None,
@@ -55,9 +58,13 @@ impl KnownFields {
             .map(|standing| standing.mask())
     }
 
+    fn declared_fields(&self) -> Option<&Fields> {
+        self.collection.as_ref()?.declared_fields()
+    }
+
     /// The field as a schema declares it. Only that is trusted to change what is stored.
     pub fn declared(&self, path: &str) -> Option<&Field> {
-        self.collection.declared_fields()?.get(path).filter(|field| field.value_types().next().is_some())
+        self.declared_fields()?.get(path).filter(|field| field.value_types().next().is_some())
     }
 
     pub fn sampled(&self, path: &str) -> Option<&Field> {
@@ -65,7 +72,7 @@ impl KnownFields {
     }
 
     fn sources(&self) -> impl Iterator<Item = &Fields> {
-        self.collection.declared_fields().into_iter().chain([&self.sample.fields])
+        self.declared_fields().into_iter().chain([&self.sample.fields])
     }
 
     fn is_visible(&self, path: &str) -> bool {
@@ -90,20 +97,22 @@ impl KnownFields {
     pub fn meant_by(&self, path: &str) -> Option<&str> {
         let names =
             self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name));
-        self.is_unseen(path).then(|| crate::base::nearest::nearest(path, names))?
+        if self.is_unseen(path) { nearest(path, names) } else { None }
     }
 
     /// Advice about `path`, if it is unseen.
     pub fn unknown_field_hint(&self, path: &str) -> Option<String> {
+        if !self.is_unseen(path) {
+            return None;
+        }
         let guess = self.meant_by(path).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
-        self.is_unseen(path)
-            .then(|| format!("The field `{path}` has not been seen in this collection.{guess}"))
+        Some(format!("The field `{path}` has not been seen in this collection.{guess}"))
     }
 
     /// The context's `fields`, in about `budget` bytes, and what did not fit. Paths come before descriptions, and
     /// shallow ones before deep ones.
     pub fn describe(&self, budget: usize) -> (Map<String, Value>, Option<String>) {
-        let declared = self.collection.declared_fields();
+        let declared = self.declared_fields();
         let id = self
             .sampled("_id")
             .filter(|_| declared.is_some_and(|fields| fields.get("_id").is_none()))
@@ -139,8 +148,10 @@ impl KnownFields {
         }
         fields.retain(|_, entry| !entry.is_null());
         let left_out = match visible.len() - fields.len() {
-            0 => lacks_descriptions
-                .then(|| "Some fields' descriptions are left out, to keep this short.".into()),
+            0 if lacks_descriptions => {
+                Some("Some fields' descriptions are left out, to keep this short.".into())
+            }
+            0 => None,
             omitted => Some(format!("{omitted} more fields, the most deeply nested, are not listed.")),
         };
         (fields, left_out)

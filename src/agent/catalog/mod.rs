@@ -1,20 +1,23 @@
-//! Turns definitions into resources, one builder for each kind, and tool calls into requests for the one road.
+//! Turns definitions into resources, one builder for each kind, and tool calls into requests that `api` runs.
 
 mod aggregation;
 mod body_schema;
 mod calls;
 mod collection;
-mod collection_call;
 mod database;
+mod empty_results;
 mod examples;
 pub(crate) mod explain;
 mod function;
 mod graphql;
+mod idempotency;
 mod known_fields;
 mod mongo;
-mod pipeline;
 mod repair;
+mod stored;
 mod stream;
+mod tool_input;
+mod tool_variables;
 mod view;
 mod writable;
 

@@ -6,24 +6,24 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use http::Method;
 
-use super::calls::{self, Prepared};
+use super::calls::{self, Answer, ToolRequest};
+use super::empty_results::explain_nothing;
 use super::known_fields::KnownFields;
 use super::view::{Bases, Pinned, View};
-use super::{aggregation, collection, collection_call, database, pipeline, stream};
+use super::{aggregation, collection, database, stored, stream, writable};
 use crate::agent::mcp::{
     Call, CallResult, Changes, Descriptor, InvalidationHook, McpAware, McpContext, McpResource,
 };
-use crate::api::dispatch;
-use crate::api::dispatch::Api;
+use crate::api::actions::{ApiAction, Subscribe};
+use crate::api::dispatch::{Api, ApiCall};
+use crate::api::request::Request;
 use crate::base::crypto::Digest;
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::model::metadata::Collection;
 use crate::model::permission::Acl;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::HttpRequest;
-use crate::request::operation::Profile;
+use crate::request::profile::Profile;
 use crate::request::route::{Place, Route, Target};
 
 /// In collections, over all callers.
@@ -56,39 +56,11 @@ impl MongoProvider {
         View { gate: self.api.gate(snapshot, &ctx.principal), bases: &self.bases }
     }
 
-    /// The request for a call, and what is known of its collection's fields.
-    async fn prepare(
-        &self,
-        ctx: &McpContext,
-        call: &Call,
-        must_sample: bool,
-    ) -> Result<(Prepared, KnownFields)> {
+    /// What the caller knows of the fields of the collection that `call` is on.
+    async fn known_fields(&self, ctx: &McpContext, call: &Call) -> Result<KnownFields> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
-        let (view, (collection, _)) = (self.view(snapshot, ctx), place_of(snapshot, route)?);
-        let known = KnownFields::gather(&self.api, view, collection, route).await;
-        // Without it a repair could be missed, and the answer be wrong.
-        known
-            .failure
-            .clone()
-            .filter(|error| must_sample && error.code() == ErrorCode::Unavailable)
-            .map_or(Ok(()), Err)?;
-        Ok((request_for(view, route, collection, call, &known)?, known))
-    }
-}
-
-/// The request for a call of the resource at `route`, which is a place of `collection`.
-pub(super) fn request_for(
-    view: View<'_>,
-    route: &Route,
-    collection: &Collection,
-    call: &Call,
-    known: &KnownFields,
-) -> Result<Prepared> {
-    let (_, place) = place_of(view.gate.snapshot, route)?;
-    match (place, pipeline::at(collection, place)) {
-        (Place::Stream(_), Some(stored)) => stream::prepare(view, route, stored, call, known),
-        (_, Some(stored)) => aggregation::prepare(view, route, stored, call, known),
-        (_, None) => collection_call::prepare(view, route, collection, call, known),
+        let (collection, _) = place_of(snapshot, route)?;
+        Ok(KnownFields::gather(&self.api, self.view(snapshot, ctx), collection, route).await)
     }
 }
 
@@ -109,10 +81,10 @@ fn build(view: View<'_>, collection: &Collection, route: &Route) -> Option<McpRe
         }
         Target::Collection(_, Place::Itself) => collection::build(view, route, collection),
         Target::Collection(_, place @ Place::Aggregation(_)) => {
-            aggregation::build(view, route, pipeline::at(collection, place)?)
+            aggregation::build(view, route, stored::at(collection, place)?)
         }
         Target::Collection(_, place @ Place::Stream(_)) => {
-            stream::build(view, route, pipeline::at(collection, place)?)
+            stream::build(view, route, stored::at(collection, place)?)
         }
         _ => None,
     }
@@ -126,7 +98,7 @@ pub(super) fn resource_with_examples(
 ) -> Option<McpResource> {
     let (_, place) = place_of(view.gate.snapshot, route).ok()?;
     let block =
-        pipeline::at(collection, place).map_or(collection.mcp.as_ref(), |stored| stored.mcp.as_ref())?;
+        stored::at(collection, place).map_or(collection.mcp.as_ref(), |stored| stored.mcp.as_ref())?;
     Some(McpResource { examples: super::view::examples_of(block), ..build(view, collection, route)? })
 }
 
@@ -202,11 +174,11 @@ impl McpAware for MongoProvider {
         {
             resource.warnings.push("You see only some rows and this collection keeps no pre-images, so deletes are withheld from a subscription.".into());
         }
-        Ok(match (place, pipeline::at(collection, place)) {
+        Ok(match (place, stored::at(collection, place)) {
             (Place::Stream(_), Some(stored)) => {
                 stream::detail(view, route, stored, resource, self.api.hub.require_change_streams().err())
             }
-            (_, Some(stored)) => pipeline::detail(stored, resource),
+            (_, Some(aggregation)) => stored::detail(aggregation, resource),
             (_, None) => collection::detail(
                 view,
                 collection,
@@ -217,9 +189,10 @@ impl McpAware for MongoProvider {
     }
 
     async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
-        let (Prepared { request, .. }, _) = self.prepare(ctx, &call, false).await?;
-        let descriptor = calls::describe(&self.api, &self.bases, ctx, &call, request)?;
-        if call.action.name == stream::SUBSCRIBE {
+        let known = self.known_fields(ctx, &call).await?;
+        let descriptor =
+            ToolRequest::new(&self.api, ctx, &call, Some(&known))?.describe(&self.api, &self.bases)?;
+        if call.action.name == Subscribe::NAME {
             stream::for_transport(descriptor, &call)
         } else {
             calls::require_http(&call).map(|()| descriptor)
@@ -227,32 +200,43 @@ impl McpAware for MongoProvider {
     }
 
     async fn call(&self, ctx: &McpContext, call: Call) -> Result<CallResult> {
-        if call.action.name == stream::SUBSCRIBE {
+        if call.action.name == Subscribe::NAME {
             return Err(Error::invalid("`subscribe` holds a connection open, so a tool cannot run it")
                 .with_hint("Use the action `poll`, or how_to_call for a WebSocket or SSE request."));
         }
-        let (prepared, known) = self.prepare(ctx, &call, true).await?;
-        let (mut result, is_empty) = calls::run(&self.api, ctx, &call, prepared).await?;
+        let known = self.known_fields(ctx, &call).await?;
+        // Without the sample a repair could be missed, and the answer be wrong.
+        if let Some(error) = &known.failure
+            && error.code() == ErrorCode::Unavailable
+        {
+            return Err(error.clone());
+        }
+        let Answer { mut result, is_empty } =
+            ToolRequest::new(&self.api, ctx, &call, Some(&known))?.run(&self.api).await?;
         // A write that names a new field always has a hint, so most writes need no second look.
         let may_add_field = call.action.writes && !result.dry_run && !result.hints.is_empty();
-        if may_add_field && collection_call::adds_field(&call, &known, self.api.settings.limits.max_depth) {
+        if may_add_field && writable::adds_field(&call, &known, self.api.settings.limits.max_depth) {
             known.sample.expire();
         }
         if is_empty {
-            result.hints.extend(collection_call::explain_nothing(&call, &known));
+            result.hints.extend(explain_nothing(&call, &known));
         }
         Ok(result)
     }
 
     async fn subscribe(&self, ctx: &McpContext, resource: &McpResource) -> Result<Changes> {
         let Pinned { snapshot, route } = Pinned::of(resource)?;
-        let mut request = HttpRequest::new(Method::GET, route.path());
-        request.headers.insert(http::header::ACCEPT, http::HeaderValue::from_static("text/event-stream"));
-        let call = dispatch::ApiCall {
+        let settings = &self.api.settings;
+        let call = ApiCall {
             snapshot: snapshot.clone(),
             principal: ctx.principal.clone(),
-            request: Arc::new(request),
-            profile: Profile::Http,
+            request: Arc::new(Request::typed(
+                Arc::new(Subscribe::default()),
+                route.clone(),
+                &settings.mounts,
+            )?),
+            // The pages of `@pagesize` are those of a connection, as for any other subscriber.
+            profile: Profile { from_agent: true, ..Profile::http(&settings.limits) },
         };
         let subscription = self.api.subscribe_to_changes(call).await?;
         Ok(futures::stream::unfold(subscription, |mut subscription| async {

@@ -3,8 +3,9 @@
 use bson::{Bson, Document};
 
 use super::known_fields::KnownFields;
-use crate::base::document::{LOGICAL, Projection, Update, path};
+use crate::base::document::{Projection, Update, path};
 use crate::base::ejson::{self, dates};
+use crate::model::pipeline::{FieldEffect, Position, Stage};
 use crate::model::schema::{Field, FieldType};
 
 const MAX_HINTS: usize = 5;
@@ -34,7 +35,7 @@ pub(super) fn convert(value: &Bson, kind: FieldType) -> Option<Bson> {
 
 /// Repairs the arguments of one call.
 pub(super) struct Repair<'a> {
-    known: &'a KnownFields,
+    pub known: &'a KnownFields,
     /// The top-level fields that a pipeline has computed so far, of which nothing is known.
     computed: Vec<String>,
     pub hints: Vec<String>,
@@ -51,17 +52,27 @@ impl<'a> Repair<'a> {
         }
     }
 
+    /// Adds a hint if the collection seems to have no field `path`.
+    pub fn note_if_unknown(&mut self, path: &str) {
+        if let Some(hint) = self.known.unknown_field_hint(path) {
+            self.hint(hint);
+        }
+    }
+
     fn is_stored(&self, path: &str) -> bool {
         !self.computed.iter().any(|computed| computed == path::root(path))
     }
 
     /// The one type that values are compared with at `path`. A field that the sample shows to hold text has none.
     pub fn compared_type(&self, path: &str) -> Option<FieldType> {
+        if !self.is_stored(path) {
+            return None;
+        }
         let sampled = self.known.sampled(path);
-        let kind = self.known.declared(path).or(sampled).filter(|_| self.is_stored(path))?.only_type()?;
-        sampled
-            .is_none_or(|field| field.value_types().all(|seen| seen == kind || seen != FieldType::String))
-            .then_some(kind)
+        let kind = self.known.declared(path).or(sampled)?.only_type()?;
+        let holds_text =
+            sampled.is_some_and(|field| field.value_types().any(|seen| seen == FieldType::String));
+        if holds_text && kind != FieldType::String { None } else { Some(kind) }
     }
 
     /// Converts `value`, or each of its elements, to `kind`.
@@ -93,9 +104,15 @@ impl<'a> Repair<'a> {
 
     /// Text is left alone where the field holds some, and then misses the rows that hold another type.
     fn warn_of_mixed_types(&mut self, path: &str, value: &Bson) {
-        let field = self.known.sampled(path).filter(|_| self.is_stored(path) && value.as_str().is_some());
-        if let Some(kind) =
-            field.into_iter().flat_map(Field::value_types).find(|kind| convert(value, *kind).is_some())
+        if !self.is_stored(path) || value.as_str().is_none() {
+            return;
+        }
+        if let Some(kind) = self
+            .known
+            .sampled(path)
+            .into_iter()
+            .flat_map(Field::value_types)
+            .find(|kind| convert(value, *kind).is_some())
         {
             let spelling =
                 kind.wrapper().map_or_else(String::new, |key| format!(", written {{\"{key}\": …}}"));
@@ -108,7 +125,7 @@ impl<'a> Repair<'a> {
 
     fn check_spelling(&mut self, path: &str) {
         if self.is_stored(path) && self.known.meant_by(path).is_some() {
-            self.known.unknown_field_hint(path).into_iter().for_each(|hint| self.hint(hint));
+            self.note_if_unknown(path);
         }
     }
 
@@ -155,38 +172,34 @@ impl<'a> Repair<'a> {
 
     /// A filter on the documents, or the array elements, at `parent`.
     pub fn filter(&mut self, parent: &str, filter: &mut Document) {
-        for (key, value) in filter.iter_mut() {
-            match (key.as_str(), value) {
-                (key, Bson::Array(clauses)) if LOGICAL.contains(&key) => clauses
-                    .iter_mut()
-                    .filter_map(Bson::as_document_mut)
-                    .for_each(|clause| self.filter(parent, clause)),
-                ("$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte" | "$in" | "$nin", value) => {
-                    self.compared(parent, value)
-                }
-                ("$all", Bson::Array(conditions)) => {
-                    conditions.iter_mut().for_each(|condition| self.condition(parent, condition))
-                }
-                ("$not" | "$elemMatch", Bson::Document(inner)) => self.filter(parent, inner),
-                ("$expr", expression) => {
-                    self.references(expression);
-                    self.expression(expression);
-                }
-                (operator, _) if operator.starts_with('$') => {}
-                (field, value) => {
-                    let path = path::join(parent, field);
-                    // Said whatever is found: under `$ne`, a misspelt field matches every row.
-                    self.check_spelling(&path);
-                    self.condition(&path, value);
-                }
+        self.conditions(parent, filter, Position::ElementMatch);
+    }
+
+    fn conditions(&mut self, parent: &str, conditions: &mut Document, position: Position) {
+        for (key, value) in conditions.iter_mut() {
+            if key.starts_with('$') {
+                self.operand_in_filter(parent, value, position.under(key));
+                continue;
             }
+            let path = path::join(parent, key);
+            // Said whatever is found: under `$ne`, a misspelt field matches every row.
+            self.check_spelling(&path);
+            self.operand_in_filter(&path, value, position.under(key));
         }
     }
 
-    fn condition(&mut self, path: &str, condition: &mut Bson) {
-        match condition {
-            Bson::Document(tests) if tests.keys().any(|key| key.starts_with('$')) => self.filter(path, tests),
-            value => self.compared(path, value),
+    fn operand_in_filter(&mut self, path: &str, value: &mut Bson, position: Position) {
+        if position == Position::Expression {
+            self.references(value);
+            return self.expression(value);
+        }
+        match (position.holds_conditions(value), value) {
+            (true, Bson::Document(conditions)) => self.conditions(path, conditions, position),
+            (true, Bson::Array(items)) => {
+                items.iter_mut().for_each(|item| self.operand_in_filter(path, item, position.of_element()))
+            }
+            (false, value) if position.is_in_filter() => self.compared(path, value),
+            _ => {}
         }
     }
 
@@ -204,7 +217,9 @@ impl<'a> Repair<'a> {
                 FieldType::of(value),
             ) {
                 (Some(declared), ..) => {
-                    declared.only_type().into_iter().for_each(|kind| self.coerce(path, value, kind))
+                    if let Some(kind) = declared.only_type() {
+                        self.coerce(path, value, kind);
+                    }
                 }
                 (None, Some(usual), given)
                     if usual != given && !(usual.is_numeric() && given.is_numeric()) =>
@@ -221,9 +236,11 @@ impl<'a> Repair<'a> {
 
     pub fn update(&mut self, update: &mut Update) {
         for edit in &mut update.edits {
-            match (edit.operator, &mut edit.value) {
+            match (&*edit.operator, &mut edit.value) {
                 ("$push" | "$addToSet", Bson::Document(modifiers)) if modifiers.contains_key("$each") => {
-                    modifiers.get_mut("$each").into_iter().for_each(|added| self.stored(&edit.path, added));
+                    if let Some(added) = modifiers.get_mut("$each") {
+                        self.stored(&edit.path, added);
+                    }
                 }
                 (
                     "$set" | "$setOnInsert" | "$push" | "$addToSet" | "$min" | "$max" | "$inc" | "$mul",
@@ -240,28 +257,28 @@ impl<'a> Repair<'a> {
     pub fn pipeline(&mut self, stages: &mut [Bson]) {
         let before = self.computed.len();
         for (name, body) in stages.iter_mut().filter_map(Bson::as_document_mut).flat_map(Document::iter_mut) {
-            if name != "$match" && name != "$facet" {
+            let Some(stage) = Stage::named(name) else { break };
+            if !matches!(stage.body, Position::Filter | Position::Pipelines) {
                 self.references(body);
             }
-            match (name.as_str(), body) {
-                ("$match", Bson::Document(filter)) => self.filter("", filter),
-                ("$sort" | "$skip" | "$limit" | "$sample" | "$unset", _) => {}
-                ("$unwind", body) => {
+            match (stage.fields, body) {
+                (_, Bson::Document(filter)) if stage.body == Position::Filter => self.filter("", filter),
+                (FieldEffect::Keeps | FieldEffect::Drops, _) => {}
+                (FieldEffect::Unwinds, body) => {
                     let index =
                         body.as_document().and_then(|options| options.get_str("includeArrayIndex").ok());
                     self.computed.extend(index.map(|field| path::root(field).to_owned()));
                 }
-                ("$set" | "$addFields" | "$project", Bson::Document(fields)) => {
-                    let computed = fields
-                        .iter()
-                        .filter(|(_, value)| name != "$project" || Projection::flag(value).is_none());
+                (effect @ (FieldEffect::Sets | FieldEffect::Projects), Bson::Document(fields)) => {
+                    let computed = fields.iter().filter(|(_, value)| {
+                        effect == FieldEffect::Sets || Projection::flag(value).is_none()
+                    });
                     self.computed.extend(computed.map(|(field, _)| path::root(field).to_owned()));
                 }
-                ("$facet", Bson::Document(facets)) => {
-                    facets
-                        .iter_mut()
-                        .filter_map(|(_, facet)| facet.as_array_mut())
-                        .for_each(|facet| self.pipeline(facet));
+                (FieldEffect::Facets, Bson::Document(facets)) => {
+                    for facet in facets.iter_mut().filter_map(|(_, facet)| facet.as_array_mut()) {
+                        self.pipeline(facet);
+                    }
                     break;
                 }
                 _ => break,

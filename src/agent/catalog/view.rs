@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::access::acl::{Gate, Standing};
-use crate::agent::mcp::{Action, Example, McpResource};
+use crate::agent::mcp::{Example, McpResource};
 use crate::api::dispatch::Api;
 use crate::base::ejson::{JsonMode, to_value};
 use crate::model::block::McpBlock;
 use crate::model::snapshot::Snapshot;
+use crate::request::description::Action;
 use crate::request::route::{Route, Target};
 
 /// What a resource was found in. A call goes on with the same snapshot.

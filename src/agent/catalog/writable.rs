@@ -1,8 +1,12 @@
 //! Which fields an agent's write may name.
 
+use bson::Bson;
+
 use super::known_fields::KnownFields;
 use super::repair::Repair;
-use crate::base::document::path;
+use super::tool_input::{argument, unquoted};
+use crate::agent::mcp::Call;
+use crate::base::document::{Update, elements, path};
 use crate::base::error::{Error, Result};
 use crate::model::metadata::Collection;
 
@@ -22,13 +26,21 @@ pub(super) fn paths(collection: &Collection) -> Option<Vec<String>> {
     collection.mcp.as_ref()?.writable.clone().or_else(of_schema)
 }
 
+/// [`check`] for one new document, or an array of them.
+pub(super) fn check_documents(collection: &Collection, body: &Bson, repair: &mut Repair<'_>) -> Result<()> {
+    let mut written = Vec::new();
+    collect_written("", body, &mut written);
+    check(collection, &written, repair)
+}
+
+/// [`check`] for an update.
+pub(super) fn check_update(collection: &Collection, update: &Update, repair: &mut Repair<'_>) -> Result<()> {
+    check(collection, &written_by(update), repair)
+}
+
 /// Refuses the first of `written` that is not writable. Where nothing says what is, an unseen one earns a hint.
-pub(super) fn check(
-    collection: &Collection,
-    known: &KnownFields,
-    written: &[String],
-    repair: &mut Repair<'_>,
-) -> Result<()> {
+fn check(collection: &Collection, written: &[String], repair: &mut Repair<'_>) -> Result<()> {
+    let known = repair.known;
     let listed = collection.mcp.as_ref().and_then(|block| block.writable.as_ref());
     let is_visible = |name: &&str| known.mask.as_ref().is_none_or(|mask| mask.shows(name));
     for field in written {
@@ -50,7 +62,7 @@ pub(super) fn check(
             }
             (None, Some(declared)) => declared.iter().map(|(name, _)| name).collect(),
             (None, None) => {
-                known.unknown_field_hint(field).into_iter().for_each(|hint| repair.hint(hint));
+                repair.note_if_unknown(field);
                 continue;
             }
         };
@@ -60,4 +72,40 @@ pub(super) fn check(
         .suggesting(field, names.into_iter().filter(is_visible)));
     }
     Ok(())
+}
+
+/// Adds the paths that storing `value` at `at` writes, inside arrays too.
+fn collect_written(at: &str, value: &Bson, written: &mut Vec<String>) {
+    match value {
+        _ if path::root(at) == "_id" => {}
+        Bson::Document(fields) if !fields.is_empty() => {
+            fields.iter().for_each(|(key, field)| collect_written(&path::join(at, key), field, written))
+        }
+        Bson::Array(items) if !items.is_empty() => {
+            items.iter().for_each(|item| collect_written(at, item, written))
+        }
+        _ if at.is_empty() || written.iter().rev().take(64).any(|known| known == at) => {}
+        _ => written.push(at.to_owned()),
+    }
+}
+
+fn written_by(update: &Update) -> Vec<String> {
+    let mut written = Vec::new();
+    for edit in update.edits.iter().filter(|edit| edit.path != "_id") {
+        written.extend(edit.paths().map(str::to_owned));
+        let stored = if edit.assigns() { std::slice::from_ref(&edit.value) } else { edit.added() };
+        for value in stored {
+            collect_written(&edit.path, value, &mut written);
+        }
+    }
+    written
+}
+
+/// Whether the call's `body` names a field that `known` lacks.
+pub(super) fn adds_field(call: &Call, known: &KnownFields, max_depth: usize) -> bool {
+    let body = argument(call, "body", max_depth).ok().flatten();
+    let Some(body) = body.and_then(|body| unquoted("body", body, max_depth).ok()) else { return false };
+    let updates =
+        elements(&body).iter().filter_map(|document| Update::parse(document.as_document()?.clone()).ok());
+    updates.flat_map(|update| written_by(&update)).any(|path| known.is_unseen(&path))
 }

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::{Action, Param, ParamType};
 use crate::base::ejson::parse_to_value;
 use crate::base::error::{Error, Result};
+use crate::request::description::{Action, Param, ParamType};
 
 /// Names from other database tools, and ours for the same thing.
 const SYNONYMS: [(&str, &[&str]); 9] = [

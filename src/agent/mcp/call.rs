@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Action, McpResource};
+use super::McpResource;
+use crate::request::description::Action;
 
 /// An action to run or to describe.
 #[derive(Clone, Debug)]

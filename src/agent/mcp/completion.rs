@@ -4,8 +4,9 @@ use rmcp::model::{ArgumentInfo, CompletionInfo, Reference};
 use serde_json::Value;
 
 use super::prompts::{EXPLORE, RESOURCE};
-use super::{McpContext, Param, ParamType, Tools};
+use super::{McpContext, Tools};
 use crate::base::error::{Error, Result};
+use crate::request::description::{Param, ParamType};
 
 const MAX_COMPLETIONS: usize = 100;
 

@@ -25,5 +25,5 @@ pub(crate) use handler::serve_stdio;
 pub(crate) use http::Endpoint;
 pub(crate) use registry::Registry;
 pub(crate) use resource::Transport;
-pub use resource::{Action, Example, McpResource, Param, ParamType};
+pub use resource::{Example, McpResource};
 pub(crate) use tools::{Tools, WriteLog};

@@ -4,11 +4,11 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::Descriptor;
+use crate::request::description::Action;
 
 /// Something that an agent can discover and call.
 #[derive(Clone, Debug, Serialize)]
@@ -130,137 +130,6 @@ pub(crate) struct Transport {
     pub url_scheme: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<&'static str>,
-}
-
-/// Something that can be done with a resource.
-#[derive(Clone, Debug, Serialize)]
-pub struct Action {
-    #[serde(skip)]
-    pub(crate) name: String,
-    pub(crate) method: &'static str,
-    /// After the URI of the resource, or of its collection.
-    pub(crate) path_template: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) description: Option<String>,
-    pub(crate) params: IndexMap<String, Param>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) body_schema: Option<Value>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) depends_on: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) server_sets: Vec<String>,
-    #[serde(skip)]
-    pub(crate) writes: bool,
-    /// Whether it honours `dry_run`, `confirm` and `idempotency_key`.
-    #[serde(skip)]
-    pub(crate) guarded: bool,
-    /// An argument, such as `avars`, that may hold the others.
-    #[serde(skip)]
-    pub(crate) envelope: Option<&'static str>,
-    /// Whether it takes arguments besides its `params`.
-    #[serde(skip)]
-    pub(crate) open: bool,
-    /// Whether its result is the resource's current content, and so serves `resources/read`.
-    #[serde(skip)]
-    pub(crate) readable: bool,
-}
-
-impl Action {
-    /// An action that changes nothing, so `read_api` runs it.
-    pub fn read(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            method: "GET",
-            path_template: String::new(),
-            description: None,
-            params: IndexMap::new(),
-            body_schema: None,
-            depends_on: Vec::new(),
-            server_sets: Vec::new(),
-            writes: false,
-            guarded: false,
-            envelope: None,
-            open: false,
-            readable: true,
-        }
-    }
-
-    /// An action that may change something, so only `call_api` runs it, and never in read-only mode.
-    pub fn write(name: impl Into<String>) -> Self {
-        Self { method: "POST", writes: true, readable: false, ..Self::read(name) }
-    }
-
-    /// Says what it does.
-    #[must_use]
-    pub fn with_description(self, description: impl Into<String>) -> Self {
-        Self { description: Some(description.into()), ..self }
-    }
-
-    /// Adds a parameter.
-    #[must_use]
-    pub fn with_param(mut self, name: impl Into<String>, param: Param) -> Self {
-        self.params.insert(name.into(), param);
-        self
-    }
-
-    pub(crate) fn required(&self) -> impl Iterator<Item = &str> {
-        self.params.iter().filter(|(_, param)| param.required).map(|(name, _)| name.as_str())
-    }
-}
-
-/// The JSON type of an argument. Text that spells a value of that type is converted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum ParamType {
-    /// Text.
-    String,
-    /// A whole number.
-    Integer,
-    /// Any number.
-    Number,
-    /// `true` or `false`.
-    Boolean,
-    /// An object.
-    Object,
-    /// An array.
-    Array,
-}
-
-/// One argument of an action.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Param {
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
-    pub(crate) kind: Option<ParamType>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) description: Option<String>,
-    pub(crate) required: bool,
-    #[serde(rename = "enum", skip_serializing_if = "Option::is_none")]
-    pub(crate) allowed: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) default: Option<Value>,
-    /// Its provider converts and checks it, and `kind` is only shown.
-    #[serde(skip)]
-    pub(crate) unchecked: bool,
-}
-
-impl Param {
-    /// An optional argument.
-    pub fn new(kind: ParamType) -> Self {
-        Self { kind: Some(kind), ..Self::default() }
-    }
-
-    /// Says what it means.
-    #[must_use]
-    pub fn with_description(self, description: impl Into<String>) -> Self {
-        Self { description: Some(description.into()), ..self }
-    }
-
-    /// Makes it one that every call must give.
-    #[must_use]
-    pub fn required(self) -> Self {
-        Self { required: true, ..self }
-    }
 }
 
 /// A call for agents to follow.

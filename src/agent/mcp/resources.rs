@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::registry::Found;
 use super::tool_list::ToolName;
-use super::{Action, Changes, McpContext, McpResource, Tools};
+use super::{Changes, McpContext, McpResource, Tools};
 use crate::base::error::{Error, ErrorCode, Result};
+use crate::request::description::Action;
 
 const JSON: &str = "application/json";
 const PAGE: usize = 100;

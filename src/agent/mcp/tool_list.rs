@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
 
-use super::{Param, ParamType};
+use crate::request::description::{Param, ParamType};
 
 pub(super) const INSTRUCTIONS: &str = "Docent serves a MongoDB cluster. Find a resource with mcp_discover, then pass its URI as \
 `resource` to mcp_discover to learn its fields, actions and examples. Read with read_api and write with call_api; how_to_call \

@@ -1,75 +1,76 @@
-//! The one road: parse, authorise, run.
+//! Takes a request to its outcome: authorise it, tell the hooks, run it.
 
-mod graphql;
+mod hooks;
 mod run_to_end;
 mod subscribe;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::StatusCode;
 use tokio_util::task::TaskTracker;
 
-use self::run_to_end::RunToEnd;
-use super::parameters::Parameters;
-use crate::access::acl::{Authorized, BoundFind, BoundManage, BoundWrite, Gate};
+use super::routing;
+use crate::access::acl::Gate;
 use crate::access::auth::{Authenticator, Principal};
-use crate::api::extend::Extensions;
-use crate::api::parse::{Parser, owner_of};
-use crate::base::crypto::{Digest, digest};
+use crate::api::context::ActionContext;
+use crate::api::extend::{Extensions, FunctionContext, OperationKind};
+use crate::api::input::Parameters;
+use crate::api::operation::Operation;
+use crate::api::request::Request;
+use crate::api::routing::owner_of;
 use crate::base::document::etag_of;
-use crate::base::error::{Result, catching_panics};
+use crate::base::error::{Error, Result, catching_panics};
+use crate::base::namespace::Owner;
 use crate::config::settings::Settings;
 use crate::exec::engine::{Engine, Job, Managed, Progress};
-use crate::exec::streams::{Hub, Subscription};
-use crate::model::metadata::Owner;
+use crate::exec::streams::{Hub, Subscriber, Subscription};
+use crate::model::graphql::{HOW_TO_NARROW, Reply};
 use crate::model::snapshot::Snapshot;
-use crate::request::http::HttpRequest;
-use crate::request::operation::{
-    Annotate, BoundPipeline, BoundStream, Count, Invoke, Operation, Profile, QueryApp, Watch,
-};
-use crate::request::outcome::{Data, Defined, Written};
+use crate::request::budget::Budget;
+use crate::request::http::{HttpForm, HttpRequest};
+use crate::request::outcome::{Data, Defined, WriteOutcome};
+use crate::request::profile::{GraphQlReplies, Profile};
 use crate::request::route::{Place, Route, Target};
 use crate::store::definitions::Store;
 use crate::store::server_error::unreachable;
+use run_to_end::RunToEnd;
 
 /// How often a slow operation checks that MongoDB still answers.
 const WATCHDOG: Duration = Duration::from_millis(250);
 /// Lets MongoDB's own time limit, and the driver's on finding a server, speak first.
 const GRACE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_millis(3500);
-/// Parameters that say how much to return, so a cursor stays good when they change.
-const NOT_BINDING: [&str; 7] = ["cursor", "count", "pagesize", "keys", "expand", "poll", "max_events"];
 
 /// One request, its caller, and the snapshot that it is judged by.
 #[derive(Clone)]
 pub(crate) struct ApiCall {
     pub snapshot: Arc<Snapshot>,
     pub principal: Principal,
-    pub request: Arc<HttpRequest>,
+    pub request: Arc<Request>,
     pub profile: Profile,
+}
+
+impl ApiCall {
+    /// Everything short of running it. This needs no cluster.
+    pub fn authorize(&self, settings: &Settings, extensions: &Extensions) -> Result<Operation> {
+        let Self { snapshot, principal, request, profile } = self;
+        routing::authorize(
+            request,
+            principal,
+            &ActionContext { snapshot, settings, extensions, profile, route: &request.route },
+        )
+    }
 }
 
 /// What a request gave.
 pub(crate) enum Outcome {
     Data(Data),
-    Written(Written),
+    Written(WriteOutcome),
     Defined(Defined),
     Stream(Subscription),
     /// A GraphQL reply in JSON, for a network request.
-    App(http::StatusCode, String),
-}
-
-/// An authorised operation of any kind.
-pub(crate) enum Plan {
-    Find(Authorized<BoundFind>),
-    Count(Authorized<Count>),
-    Aggregate(Authorized<BoundPipeline>),
-    Write(Authorized<BoundWrite>),
-    Manage(Authorized<BoundManage>),
-    Watch(Authorized<BoundStream>, Watch),
-    Annotate(Authorized<Annotate>),
-    Invoke(Authorized<Invoke>),
-    QueryApp(Box<Authorized<QueryApp>>),
+    App(StatusCode, String),
 }
 
 /// Everything that serving a request needs.
@@ -90,8 +91,8 @@ impl Api {
         Ok(ApiCall {
             snapshot: self.store.snapshot()?,
             principal,
-            request: Arc::new(request),
-            profile: Profile::Http,
+            request: Arc::new(Request::from_http(request, &self.settings.mounts)?),
+            profile: Profile::http(&self.settings.limits),
         })
     }
 
@@ -99,24 +100,19 @@ impl Api {
         Gate { snapshot, settings: &self.settings, principal }
     }
 
-    /// Runs a request to its end, and waits for it as long as its limits allow.
+    pub fn authorize(&self, call: &ApiCall) -> Result<Operation> {
+        call.authorize(&self.settings, &self.extensions)
+    }
+
+    /// Runs a request to its end, and waits for it as long as its budget allows.
     pub async fn run(self: &Arc<Self>, call: ApiCall) -> Result<Outcome> {
-        let limits = &self.settings.limits;
-        let wait = call
-            .request
-            .parameter("poll")
-            .and_then(|seconds| seconds.trim().parse().ok())
-            .map_or(0, |seconds: u64| seconds.min(60));
         let started = Instant::now();
-        let deadline = started
-            + Duration::from_secs(wait)
-            + if call.profile.agent().is_some() { limits.agent_timeout() } else { limits.http_timeout() };
+        let budget = Arc::new(Budget::new(call.profile.timeout, self.settings.limits.max_response_bytes));
         let progress = Arc::new(Progress::default());
-        let (api, shared) = (self.clone(), progress.clone());
-        let running = self.tasks.token();
-        let mut work = RunToEnd::new(async move {
+        let (api, running, shared) = (self.clone(), self.tasks.token(), (budget.clone(), progress.clone()));
+        let mut work = RunToEnd::new(&budget, async move {
             let _running = running;
-            catching_panics(api.serve(call, deadline, &shared)).await
+            catching_panics(api.serve(call, &shared.0, &shared.1)).await
         });
         loop {
             let given_up = match tokio::time::timeout(WATCHDOG, &mut work).await {
@@ -124,117 +120,123 @@ impl Api {
                 Err(_) if started.elapsed() > PATIENCE && self.store.health.is_silent() => {
                     progress.abandon(|| unreachable("no answer to pings"))
                 }
-                Err(_) if Instant::now() > deadline + GRACE => progress.abandon(Progress::timeout),
+                Err(_) if Instant::now() > budget.deadline() + GRACE => progress.abandon(Budget::timeout),
                 Err(_) => None,
             };
-            given_up.map_or(Ok(()), Err)?;
+            if let Some(error) = given_up {
+                return Err(error);
+            }
         }
-    }
-
-    /// Everything short of running it. A refusal by permissions comes before any other fault.
-    pub fn plan(&self, call: &ApiCall) -> Result<Plan> {
-        plan(&self.settings, &self.extensions, call)
     }
 
     async fn serve(
         self: &Arc<Self>,
         mut call: ApiCall,
-        deadline: Instant,
+        budget: &Arc<Budget>,
         progress: &Arc<Progress>,
     ) -> Result<Outcome> {
-        let route = Route::parse(&call.request.path, &self.settings.mounts)?;
-        if let Some(owner) = owner_of(&route).ok().flatten().filter(|owner| !call.snapshot.has(owner)) {
-            // It may be newer than the snapshot. Only a caller who would be admitted makes the server look.
-            self.gate(&call.snapshot, &call.principal).admit(&route, &call.request)?;
-            let database = Owner::Database(owner.db().to_owned());
-            call.snapshot =
-                self.store.discover(if call.snapshot.has(&database) { &owner } else { &database }).await?;
+        if let Ok(Some(owner)) = owner_of(&call.request.route)
+            && !call.snapshot.has(&owner)
+        {
+            call.snapshot = Box::pin(self.discover(&call, &owner)).await?;
         }
-        let plan = plan_at(&self.settings, &self.extensions, &call, &route)?;
-        let arguments = || arguments_of(&call.request);
-        let json = parameters(&self.settings, &call).json_mode()?;
-        let job = Job {
-            snapshot: &call.snapshot,
-            principal: &call.principal,
-            profile: &call.profile,
-            json,
-            deadline,
-            progress,
-            arguments: &arguments,
+        let operation = self.authorize(&call)?;
+        if !matches!(operation.kind(), OperationKind::Read | OperationKind::Watch) {
+            budget.outlive_caller();
+        }
+        let ApiCall { snapshot, principal, request, profile } = &call;
+        let json = match profile.results.json {
+            Some(json) => json,
+            None => Parameters { request: request.http(), settings: &self.settings, route: &request.route }
+                .json_mode()?,
         };
-        let hooked = self.extensions.before(&call, &route, &plan, &self.settings).await?;
-        let mut outcome = self.execute(&call, &job, plan, progress).await;
-        if let Ok(Outcome::Data(data)) = &mut outcome {
-            data.etag = data.etag.take().or_else(|| metadata_etag(&call.snapshot, &route));
+        let job =
+            Job { snapshot, principal, profile, json, budget, progress, arguments: &|| request.binding() };
+        let hooked = self.extensions.before(|| hooks::describe(&call, &operation, &self.settings)).await?;
+        let mut outcome = self.execute(&call, &job, operation, (budget, progress)).await;
+        if let Ok(Outcome::Data(data)) = &mut outcome
+            && data.version.is_none()
+        {
+            data.version = metadata_etag(snapshot, &request.route);
         }
         self.extensions.after(hooked, outcome.as_ref().err()).await;
         outcome
     }
 
+    /// Looks for a database or collection that may be newer than the snapshot, if the caller would be admitted.
+    async fn discover(&self, call: &ApiCall, owner: &Owner) -> Result<Arc<Snapshot>> {
+        let request = &*call.request;
+        self.gate(&call.snapshot, &call.principal).admit(&request.method, &request.route, request)?;
+        let database = Owner::Database(owner.db().to_owned());
+        Ok(self.store.discover(if call.snapshot.has(&database) { owner } else { &database }).await?)
+    }
+
+    /// A function keeps the job's `budget` and `progress` in its transaction, so it needs them shared.
     async fn execute(
         self: &Arc<Self>,
         call: &ApiCall,
         job: &Job<'_>,
-        plan: Plan,
-        progress: &Arc<Progress>,
+        operation: Operation,
+        (budget, progress): (&Arc<Budget>, &Arc<Progress>),
     ) -> Result<Outcome> {
         let engine = &self.engine;
         // Boxed, so that the common reads do not carry the size of the largest future.
-        match plan {
-            Plan::Find(find) => engine.find(job, &find).await.map(Outcome::Data),
-            Plan::Count(count) => Box::pin(engine.count(job, &count)).await.map(Outcome::Data),
-            Plan::Aggregate(pipeline) => Box::pin(engine.aggregate(job, &pipeline)).await.map(Outcome::Data),
-            Plan::Write(write) => Box::pin(engine.write(job, write)).await.map(Outcome::Written),
-            Plan::Annotate(annotate) => Box::pin(engine.annotate(job, &annotate)).await.map(Outcome::Written),
-            Plan::Invoke(invoke) => Box::pin(self.extensions.invoke(self, call, job, progress, &invoke))
-                .await
-                .map(Outcome::Written),
-            Plan::QueryApp(query) => Box::pin(self.query_app(call, job, &query)).await,
-            Plan::Manage(manage) => Ok(match Box::pin(engine.manage(job, &manage)).await? {
+        match operation {
+            Operation::Find(find) => engine.find(job, &find).await.map(Outcome::Data),
+            Operation::Count(count) => Box::pin(engine.count(job, &count)).await.map(Outcome::Data),
+            Operation::Aggregate(pipeline) => {
+                Box::pin(engine.aggregate(job, &pipeline)).await.map(Outcome::Data)
+            }
+            Operation::Write(write) => Box::pin(engine.write(job, write)).await.map(Outcome::Written),
+            Operation::Annotate(note) => Box::pin(engine.annotate(job, &note)).await.map(Outcome::Written),
+            Operation::Invoke(invoke) => {
+                let context = FunctionContext {
+                    invoke,
+                    engine: engine.clone(),
+                    settings: self.settings.clone(),
+                    snapshot: call.snapshot.clone(),
+                    principal: call.principal.clone(),
+                    budget: budget.clone(),
+                    progress: progress.clone(),
+                };
+                Box::pin(self.extensions.invoke(job, Arc::new(context))).await.map(Outcome::Written)
+            }
+            Operation::QueryApp(query) => {
+                self.answer_query(&Box::pin(engine.query_app(job, &query)).await, job.profile)
+            }
+            Operation::Manage(manage) => Ok(match Box::pin(engine.manage(job, &manage)).await? {
                 Managed::Read(data) => Outcome::Data(data),
                 Managed::Defined(defined) => Outcome::Defined(defined),
             }),
-            Plan::Watch(stream, watch) => Box::pin(self.watch(call, job, stream, watch)).await,
+            Operation::Follow { stream, audience, after } => {
+                let subscriber =
+                    Subscriber { user: call.principal.name().to_owned(), json: job.json, audience, after };
+                Box::pin(self.subscribe(call, &stream, subscriber, Self::authorize_stream))
+                    .await
+                    .map(Outcome::Stream)
+            }
+            Operation::Poll(stream, poll) => {
+                Box::pin(self.poll(call, job, &stream, poll)).await.map(Outcome::Data)
+            }
         }
     }
-}
 
-/// [`Api::plan`], which needs no cluster.
-pub(crate) fn plan(settings: &Settings, extensions: &Extensions, call: &ApiCall) -> Result<Plan> {
-    plan_at(settings, extensions, call, &Route::parse(&call.request.path, &settings.mounts)?)
-}
-
-fn plan_at(settings: &Settings, extensions: &Extensions, call: &ApiCall, route: &Route) -> Result<Plan> {
-    if let Target::App(name) = &route.target {
-        // As in RESTHeart, an unknown app is 404 whoever asks.
-        graphql::find_app(&call.snapshot, name)?;
-    }
-    let grant = Gate { snapshot: &call.snapshot, settings, principal: &call.principal }
-        .admit(route, &call.request)?;
-    Ok(match (Parser { parameters: parameters(settings, call), snapshot: &call.snapshot }).parse(route)? {
-        Operation::Find(find) => Plan::Find(grant.find(find)?),
-        Operation::Count(count) => Plan::Count(grant.count(count)?),
-        Operation::Aggregate(aggregate) => Plan::Aggregate(grant.aggregate(aggregate)?),
-        Operation::Write(write) => Plan::Write(grant.write(write)?),
-        Operation::Manage(manage) => Plan::Manage(grant.manage(manage)),
-        Operation::Watch(watch) => Plan::Watch(grant.watch(&watch)?, watch),
-        Operation::Annotate(annotate) => Plan::Annotate(grant.permit(annotate)),
-        Operation::QueryApp(query) => Plan::QueryApp(Box::new(grant.permit(*query))),
-        Operation::Invoke(invoke) => {
-            extensions.check(&invoke).map(|()| Plan::Invoke(grant.permit(invoke)))?
+    fn answer_query(&self, reply: &Reply, profile: &Profile) -> Result<Outcome> {
+        let json = serde_json::to_string(reply).map_err(Error::internal)?;
+        if profile.results.graphql == GraphQlReplies::Verbatim {
+            return Ok(Outcome::App(reply.status, json));
         }
-    })
-}
-
-fn parameters<'a>(settings: &'a Settings, call: &'a ApiCall) -> Parameters<'a> {
-    Parameters { request: &call.request, settings, profile: &call.profile }
-}
-
-fn arguments_of(request: &HttpRequest) -> Digest {
-    let query = request.query.iter().filter(|(name, _)| !NOT_BINDING.contains(&name.as_str()));
-    let mut parts = vec![request.method.as_str().as_bytes(), request.path.as_bytes(), request.raw_body()];
-    parts.extend(query.flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));
-    digest(&parts)
+        if let Some(failure) = reply.failure() {
+            return Err(failure);
+        }
+        let (bytes, most) = (json.len(), self.settings.limits.max_result_bytes);
+        if bytes > most {
+            let message =
+                format!("The result is {bytes} bytes, but the most is {most} (limits.max_result_bytes)");
+            return Err(Error::limit(message).with_hint(HOW_TO_NARROW));
+        }
+        Ok(Outcome::Data(Data { json, ..Data::default() }))
+    }
 }
 
 /// A listing of a database or a collection carries the ETag of its metadata.

@@ -5,84 +5,68 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Api, ApiCall, Outcome, Plan};
+use super::{Api, ApiCall, hooks};
 use crate::access::acl::Authorized;
+use crate::api::operation::Operation;
 use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::exec::engine::Job;
-use crate::exec::streams::{Poll, Reason, Subscriber, Subscription};
-use crate::request::operation::{BoundStream, Delivery, Watch};
+use crate::exec::streams::{Reason, Subscriber, Subscription};
+use crate::request::operation::{BoundStream, Poll};
 use crate::request::outcome::Data;
-use crate::request::route::{Place, Route, Target};
+use crate::request::route::{Place, Target};
 
 const RENEW_AGAIN: Duration = Duration::from_millis(250);
 
 /// Works out again what a call may follow.
-type Replan = fn(&Api, &ApiCall) -> Result<Authorized<BoundStream>>;
+type Reauthorize = fn(&Api, &ApiCall) -> Result<Authorized<BoundStream>>;
 
 impl Api {
-    /// Follows or polls a stored change stream.
-    pub(crate) async fn watch(
-        self: &Arc<Self>,
-        call: &ApiCall,
-        job: &Job<'_>,
-        stream: Authorized<BoundStream>,
-        watch: Watch,
-    ) -> Result<Outcome> {
-        let Watch { audience, delivery, .. } = watch;
-        match delivery {
-            Delivery::Push { after } => {
-                let subscriber =
-                    Subscriber { user: call.principal.name().to_owned(), json: job.json, audience, after };
-                self.subscribe(call, stream, subscriber, Self::plan_stream).await.map(Outcome::Stream)
-            }
-            Delivery::Poll { wait, max_events, cursor } => self
-                .poll(call, job, &stream, Poll { audience, cursor, wait, max_events })
-                .await
-                .map(Outcome::Data),
-        }
-    }
-
     /// Hears of every change to what `call`, a GET, may read: its rows, or its stream's events.
     pub async fn subscribe_to_changes(self: &Arc<Self>, call: ApiCall) -> Result<Subscription> {
+        let stream = self.authorize_changes(&call)?;
+        let operation = || Operation::Follow { stream: stream.clone(), audience: None, after: None };
+        let hooked = self.extensions.before(|| hooks::describe(&call, &operation(), &self.settings)).await?;
         let subscriber = Subscriber {
             user: call.principal.name().to_owned(),
             json: JsonMode::Standard,
             audience: None,
             after: None,
         };
-        let stream = self.plan_changes(&call)?;
-        self.subscribe(&call, stream, subscriber, Self::plan_changes).await
+        let subscription = self.subscribe(&call, &stream, subscriber, Self::authorize_changes).await;
+        self.extensions.after(hooked, subscription.as_ref().err()).await;
+        subscription
     }
 
-    fn plan_stream(&self, call: &ApiCall) -> Result<Authorized<BoundStream>> {
-        if let Plan::Watch(stream, _) = self.plan(call)? {
-            Ok(stream)
-        } else {
-            Err(Error::not_found("This is not a change stream"))
+    pub(super) fn authorize_stream(&self, call: &ApiCall) -> Result<Authorized<BoundStream>> {
+        match self.authorize(call)? {
+            Operation::Follow { stream, .. } | Operation::Poll(stream, _) => Ok(stream),
+            _ => Err(Error::not_found("This is not a change stream")),
         }
     }
 
-    fn plan_changes(&self, call: &ApiCall) -> Result<Authorized<BoundStream>> {
-        let route = Route::parse(&call.request.path, &self.settings.mounts)?;
-        match &route.target {
-            Target::Collection(_, Place::Stream(_)) => self.plan_stream(call),
-            Target::Collection(ns, _) => {
-                self.gate(&call.snapshot, &call.principal).admit(&route, &call.request)?.watch_rows(ns)
-            }
+    fn authorize_changes(&self, call: &ApiCall) -> Result<Authorized<BoundStream>> {
+        let request = &*call.request;
+        match &request.route.target {
+            Target::Collection(_, Place::Stream(_)) => self.authorize_stream(call),
+            Target::Collection(ns, _) => self
+                .gate(&call.snapshot, &call.principal)
+                .admit(&request.method, &request.route, request)?
+                .watch_rows(ns),
             _ => Err(Error::invalid("This resource has no changes to follow")),
         }
     }
 
-    async fn subscribe(
+    pub(super) async fn subscribe(
         self: &Arc<Self>,
         call: &ApiCall,
-        stream: Authorized<BoundStream>,
+        stream: &Authorized<BoundStream>,
         subscriber: Subscriber,
-        replan: Replan,
+        reauthorize: Reauthorize,
     ) -> Result<Subscription> {
-        let subscription = self.hub.subscribe(&stream, subscriber).await?;
-        let (lapse, closer) = (self.lapse(call, BoundStream::clone(&stream), replan), subscription.closer());
+        let subscription = self.hub.subscribe(stream, subscriber).await?;
+        let (lapse, closer) =
+            (self.lapse(call, BoundStream::clone(stream), reauthorize), subscription.closer());
         self.tasks.spawn(async move {
             tokio::select! {
                 () = closer.closed() => {}
@@ -93,18 +77,19 @@ impl Api {
     }
 
     /// A poll that waits is an open connection like any other.
-    async fn poll(
+    pub(super) async fn poll(
         self: &Arc<Self>,
         call: &ApiCall,
         job: &Job<'_>,
         stream: &Authorized<BoundStream>,
         poll: Poll,
     ) -> Result<Data> {
+        job.budget.extend(poll.wait);
         let stop = CancellationToken::new();
         let mut polling = std::pin::pin!(self.hub.poll(job, stream, poll, &stop));
         let reason = tokio::select! {
             biased;
-            reason = self.lapse(call, BoundStream::clone(&stream), Self::plan_stream) => reason,
+            reason = self.lapse(call, BoundStream::clone(stream), Self::authorize_stream) => reason,
             polled = &mut polling => return polled,
         };
         // The driver's read must run to its end.
@@ -126,7 +111,7 @@ impl Api {
         self: &Arc<Self>,
         call: &ApiCall,
         stream: BoundStream,
-        replan: Replan,
+        reauthorize: Reauthorize,
     ) -> impl Future<Output = Reason> + use<> {
         let (api, mut rechecks) = (self.clone(), self.store.rechecks());
         // Something may have changed since the call was judged.
@@ -157,7 +142,7 @@ impl Api {
                     request: request.clone(),
                     profile: profile.clone(),
                 };
-                match replan(&api, &call).as_deref() {
+                match reauthorize(&api, &call).as_deref() {
                     Ok(current) if *current == stream => {}
                     Ok(_) if call.snapshot.has_images(&stream.ns) != had_images => {
                         return Reason::DefinitionChanged;

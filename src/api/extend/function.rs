@@ -7,14 +7,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
+use super::transaction::FunctionContext;
 use super::{Extensions, Transaction};
-use crate::access::acl::Authorized;
-use crate::api::dispatch::{Api, ApiCall};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, Result, catching_panics};
-use crate::exec::engine::{Atomicity, Job, Progress, Session, Work};
+use crate::exec::engine::{Atomicity, Job, Session, Work};
+use crate::request::budget::Budget;
 use crate::request::operation::Invoke;
-use crate::request::outcome::Written;
+use crate::request::outcome::{WriteOutcome, Written};
 
 type Body = dyn Fn(Transaction, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync;
 
@@ -84,24 +84,10 @@ impl Extensions {
         })
     }
 
-    pub async fn invoke(
-        &self,
-        api: &Arc<Api>,
-        call: &ApiCall,
-        job: &Job<'_>,
-        progress: &Arc<Progress>,
-        invoke: &Authorized<Invoke>,
-    ) -> Result<Written> {
-        let run = Run {
-            function: &self.registered(invoke)?.function,
-            arguments: arguments_of(invoke),
-            invoke,
-            api,
-            call,
-            job,
-            progress,
-        };
-        api.engine
+    pub async fn invoke(&self, job: &Job<'_>, context: Arc<FunctionContext>) -> Result<WriteOutcome> {
+        let run = FunctionRun { function: &self.registered(&context.invoke)?.function, context: &context };
+        context
+            .engine
             .guarded(job, Atomicity { needed_for: Some("A function"), ..Atomicity::default() }, &run)
             .await
     }
@@ -117,34 +103,21 @@ fn arguments_of(invoke: &Invoke) -> Value {
     to_value(&invoke.arguments.clone().into(), JsonMode::Agent)
 }
 
-struct Run<'a> {
+struct FunctionRun<'a> {
     function: &'a Function,
-    arguments: Value,
-    invoke: &'a Authorized<Invoke>,
-    api: &'a Arc<Api>,
-    call: &'a ApiCall,
-    job: &'a Job<'a>,
-    progress: &'a Arc<Progress>,
+    context: &'a Arc<FunctionContext>,
 }
 
 #[async_trait]
-impl Work for Run<'_> {
-    async fn attempt(&self, session: &Session) -> Result<Written> {
-        let transaction = Transaction::new(
-            self.api.clone(),
-            self.call.clone(),
-            self.invoke.clone(),
-            session.clone(),
-            self.job.deadline,
-            self.progress.clone(),
-        );
+impl Work for FunctionRun<'_> {
+    async fn attempt(&self, session: &Session) -> Result<WriteOutcome> {
+        let transaction = Transaction::new(self.context.clone(), session.clone());
         let body = catching_panics(async {
-            (self.function.body)(transaction.clone(), self.arguments.clone()).await
+            (self.function.body)(transaction.clone(), arguments_of(&self.context.invoke)).await
         });
-        let returned = tokio::time::timeout_at(self.job.deadline.into(), body)
-            .await
-            .unwrap_or_else(|_| Err(Progress::timeout()));
+        let in_time = tokio::time::timeout_at(self.context.budget.deadline().into(), body).await;
         let ids = transaction.finish().await?;
-        Ok(Written { value: Some(returned?.to_string()), ids, ..Written::default() })
+        let json = in_time.map_err(|_| Budget::timeout())??.to_string();
+        Ok(WriteOutcome::Stored(Written::Returned { json, ids }))
     }
 }

@@ -7,11 +7,7 @@ use serde_json::Value;
 
 use super::Extensions;
 use crate::access::auth::Principal;
-use crate::api::dispatch::{ApiCall, Plan};
-use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, Result, catching_panics};
-use crate::request::operation::Mutation;
-use crate::request::route::{Route, Target};
 
 /// How long a caller is kept waiting for one `after`.
 const AFTER_LIMIT: Duration = Duration::from_secs(5);
@@ -37,13 +33,13 @@ pub enum OperationKind {
     Read,
     /// Inserts documents.
     Create,
-    /// Changes, replaces or upserts documents.
+    /// Changes, replaces or upserts documents, also by a pipeline that ends in `$out` or `$merge`.
     Update,
     /// Deletes documents.
     Delete,
     /// Reads or changes databases, collections, indexes or metadata.
     Manage,
-    /// Opens or polls a change stream.
+    /// Opens or polls a change stream, or subscribes to a resource.
     Watch,
     /// Leaves a note.
     Annotate,
@@ -72,35 +68,15 @@ pub struct OperationInfo {
 }
 
 impl Extensions {
-    /// Returns what [`Extensions::after`] needs.
+    /// Runs each hook's `before`, and returns what [`Extensions::after`] needs. Without hooks, nothing is described.
     pub async fn before(
         &self,
-        call: &ApiCall,
-        route: &Route,
-        plan: &Plan,
-        settings: &crate::Settings,
+        describe: impl FnOnce() -> Result<OperationInfo>,
     ) -> Result<Option<Box<OperationInfo>>> {
         if self.hooks.is_empty() {
             return Ok(None);
         }
-        let mutation = if let Plan::Write(write) = plan { Some(&write.write.mutation) } else { None };
-        let ns = if let Target::Collection(ns, _) = &route.target { Some(ns) } else { None };
-        let body = match call.request.body(settings.limits.max_depth) {
-            // A bare GraphQL query is not JSON.
-            Err(_) if matches!(plan, Plan::QueryApp(_)) => None,
-            body => body?.filter(|_| ns != Some(&settings.auth.users)),
-        };
-        let operation = Box::new(OperationInfo {
-            caller: call.principal.clone(),
-            kind: kind_of(plan),
-            path: route.path(),
-            collection: ns.map(ToString::to_string),
-            body: body.map(|body| to_value(body, JsonMode::Agent)),
-            from_agent: call.profile.agent().is_some(),
-            dry_run: call.profile.agent().is_some_and(|agent| {
-                agent.dry_run || (agent.confirm.is_none() && mutation.is_some_and(Mutation::is_filtered))
-            }),
-        });
+        let operation = Box::new(describe()?);
         for hook in &self.hooks {
             hook.before(&operation).await?;
         }
@@ -119,18 +95,5 @@ impl Extensions {
                 tracing::warn!(path = operation.path, "an after hook took too long, and was dropped");
             }
         }
-    }
-}
-
-fn kind_of(plan: &Plan) -> OperationKind {
-    match plan {
-        Plan::Find(_) | Plan::Count(_) | Plan::Aggregate(_) | Plan::QueryApp(_) => OperationKind::Read,
-        Plan::Write(write) if write.write.mutation.only_inserts() => OperationKind::Create,
-        Plan::Write(write) if write.write.mutation.deletes() => OperationKind::Delete,
-        Plan::Write(_) => OperationKind::Update,
-        Plan::Manage(_) => OperationKind::Manage,
-        Plan::Watch(..) => OperationKind::Watch,
-        Plan::Annotate(_) => OperationKind::Annotate,
-        Plan::Invoke(_) => OperationKind::Function,
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use function::Function;
 pub(crate) use function::Registered;
 pub use hook::{Hook, OperationInfo, OperationKind};
+pub(crate) use transaction::FunctionContext;
 pub use transaction::Transaction;
 
 /// The registered functions and hooks. They are fixed before the server starts, so they need no lock.

@@ -1,20 +1,23 @@
 //! What a registered function can do with the data.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bson::{Bson, Document};
 use serde_json::Value;
 
+use crate::access::acl::{AuthorGrant, Authorized, Gate};
 use crate::access::auth::Principal;
-use crate::api::dispatch::{Api, ApiCall};
 use crate::base::document::Update;
 use crate::base::ejson::{JsonMode, from_value, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::base::namespace::Namespace;
-use crate::exec::engine::{Job, Progress, Session};
-use crate::request::operation::{Modification, Mutation, Profile, Write, WriteMode};
+use crate::config::settings::Settings;
+use crate::exec::engine::{Engine, Job, Progress, Session};
+use crate::model::snapshot::Snapshot;
+use crate::request::budget::Budget;
+use crate::request::operation::{Invoke, Modification, Mutation, Write, WriteMode};
 use crate::request::outcome::Written;
+use crate::request::profile::Profile;
 
 /// A function's transaction. Values are relaxed Extended JSON, and a collection is named `"database.collection"`.
 ///
@@ -24,35 +27,34 @@ use crate::request::outcome::Written;
 #[derive(Clone)]
 pub struct Transaction(Arc<Shared>);
 
+/// One call of a function: who made it, and what it runs on.
+pub(crate) struct FunctionContext {
+    pub invoke: Authorized<Invoke>,
+    pub engine: Arc<Engine>,
+    pub settings: Arc<Settings>,
+    pub snapshot: Arc<Snapshot>,
+    pub principal: Principal,
+    pub budget: Arc<Budget>,
+    pub progress: Arc<Progress>,
+}
+
+impl FunctionContext {
+    fn grant(&self) -> AuthorGrant<'_> {
+        Gate { snapshot: &self.snapshot, settings: &self.settings, principal: &self.principal }
+            .author_grant(&self.invoke)
+    }
+}
+
 struct Shared {
-    api: Arc<Api>,
-    call: ApiCall,
-    invoke: crate::access::acl::Authorized<crate::request::operation::Invoke>,
+    context: Arc<FunctionContext>,
     session: Session,
-    deadline: Instant,
-    progress: Arc<Progress>,
     /// The ids written so far, or the failure that doomed or ended the transaction. Held during each operation.
     state: tokio::sync::Mutex<Result<Vec<Bson>>>,
 }
 
 impl Transaction {
-    pub(super) fn new(
-        api: Arc<Api>,
-        call: ApiCall,
-        invoke: crate::access::acl::Authorized<crate::request::operation::Invoke>,
-        session: Session,
-        deadline: Instant,
-        progress: Arc<Progress>,
-    ) -> Self {
-        Self(Arc::new(Shared {
-            api,
-            call,
-            invoke,
-            session,
-            deadline,
-            progress,
-            state: Ok(Vec::new()).into(),
-        }))
+    pub(super) fn new(context: Arc<FunctionContext>, session: Session) -> Self {
+        Self(Arc::new(Shared { context, session, state: Ok(Vec::new()).into() }))
     }
 
     /// The ids that were written. A handle that the function kept is of no use after this.
@@ -65,7 +67,7 @@ impl Transaction {
 
     /// Who called the function.
     pub fn caller(&self) -> &Principal {
-        &self.0.call.principal
+        &self.0.context.principal
     }
 
     /// The documents that match `filter`.
@@ -73,18 +75,18 @@ impl Transaction {
     /// # Errors
     /// If more than `limits.max_pagesize` match, or MongoDB refuses the filter.
     pub async fn find(&self, collection: &str, filter: Value) -> Result<Vec<Value>> {
-        let Shared { api, call, invoke, session, deadline, state, .. } = &*self.0;
-        let most = api.settings.limits.max_pagesize;
-        let source = api
-            .gate(&call.snapshot, &call.principal)
-            .author_grant(invoke)
-            .readable(&namespace(collection)?)?;
-        let lookup = source.find(self.object(&filter)?, Document::new(), most.saturating_add(1))?;
+        let Shared { context, session, state } = &*self.0;
+        let most = context.settings.limits.max_pagesize;
+        let lookup = context.grant().readable(&namespace(collection)?)?.find(
+            self.object(&filter)?,
+            Document::new(),
+            most.saturating_add(1),
+        )?;
         let mut state = state.lock().await;
         state.as_ref().map_err(Error::clone)?;
-        let found = api
+        let found = context
             .engine
-            .lookup_in(session, &lookup, most as usize, *deadline)
+            .lookup_in(session, &lookup, most as usize, &context.budget)
             .await
             .inspect_err(|error| *state = Err(error.clone()))?;
         Ok(found.into_iter().map(|document| to_value(&document.into(), JsonMode::Agent)).collect())
@@ -97,7 +99,7 @@ impl Transaction {
     pub async fn insert(&self, collection: &str, document: Value) -> Result<Value> {
         let written =
             self.write(collection, Mutation::Store(self.object(&document)?, WriteMode::Insert)).await?;
-        Ok(written.ids.first().map_or(Value::Null, |id| to_value(id, JsonMode::Agent)))
+        Ok(written.ids().first().map_or(Value::Null, |id| to_value(id, JsonMode::Agent)))
     }
 
     /// Changes one document. `update` holds fields to set, or update operators.
@@ -118,29 +120,26 @@ impl Transaction {
     }
 
     async fn write(&self, collection: &str, mutation: Mutation) -> Result<Written> {
-        let Shared { api, call, invoke, session, deadline, progress, state } = &*self.0;
-        let write = api.gate(&call.snapshot, &call.principal).author_grant(invoke).write(Write::new(
-            namespace(collection)?,
-            Document::new(),
-            mutation,
-        ))?;
+        let Shared { context, session, state } = &*self.0;
+        let write = context.grant().write(Write::new(namespace(collection)?, Document::new(), mutation))?;
+        let FunctionContext { engine, settings, snapshot, principal, budget, progress, .. } = &**context;
         // The guardrails surround the whole function, and not each of its writes.
-        let (snapshot, principal, profile) = (&*call.snapshot, &call.principal, &Profile::Http);
+        let profile = &Profile::http(&settings.limits);
         let job = Job {
             snapshot,
             principal,
             profile,
             json: JsonMode::Agent,
-            deadline: *deadline,
+            budget,
             progress,
             arguments: &Default::default,
         };
         let mut state = state.lock().await;
         let ids = state.as_mut().map_err(|error| error.clone())?;
-        match api.engine.write_in(&job, session, write).await {
-            Ok(written) => {
-                ids.extend(written.ids.iter().cloned());
-                Ok(written)
+        match engine.write_in(&job, session, write).await {
+            Ok(outcome) => {
+                ids.extend_from_slice(outcome.written().ids());
+                Ok(outcome.written().clone())
             }
             Err(error) if error.code() == ErrorCode::NotFound => Err(Error::not_found(error.message())),
             // An update that broke the schema is in the transaction, so that must not commit.
@@ -152,7 +151,7 @@ impl Transaction {
     }
 
     fn value(&self, value: &Value) -> Result<Bson> {
-        Ok(from_value(value, self.0.api.settings.limits.max_depth)?)
+        Ok(from_value(value, self.0.context.settings.limits.max_depth)?)
     }
 
     fn object(&self, value: &Value) -> Result<Document> {

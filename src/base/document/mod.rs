@@ -1,13 +1,12 @@
 //! Pure helpers on BSON documents: dotted paths, projections and update operators.
 
-mod filter;
 mod mask;
 pub(crate) mod path;
 mod projection;
 mod update;
 
 use bson::{Bson, Document, doc};
-pub(crate) use filter::{LOGICAL, ON_FIELD, malformed_list, unknown_filter_operator};
+
 pub(crate) use mask::Mask;
 pub(crate) use projection::{Projection, Visibility};
 pub(crate) use update::Update;

@@ -38,6 +38,11 @@ pub(crate) fn is_position(segment: &str) -> bool {
     segment == "$" || segment.starts_with("$[") || is_index(segment)
 }
 
+/// The array whose matching element `path` names with `$`, as `lines.$.qty` does.
+pub(crate) fn positional_array(path: &str) -> Option<&str> {
+    path.strip_suffix(".$").or_else(|| Some(path.split_once(".$.")?.0))
+}
+
 fn is_index(segment: &str) -> bool {
     !segment.is_empty() && segment.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -1,10 +1,13 @@
 //! A PATCH body, as update operators.
 
+use std::borrow::Cow;
+
 use bson::{Bson, Document};
 
 use super::{as_number, path};
 use crate::base::error::{Error, Result};
 
+/// MongoDB's documented update operators.
 const OPERATORS: [&str; 15] = [
     "$set",
     "$unset",
@@ -26,7 +29,7 @@ const OPERATORS: [&str; 15] = [
 /// One operator applied to one path.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Edit {
-    pub operator: &'static str,
+    pub operator: Cow<'static, str>,
     pub path: String,
     pub value: Bson,
 }
@@ -44,12 +47,12 @@ impl Edit {
 
     /// Whether `value` is stored at `path` as it is.
     pub fn assigns(&self) -> bool {
-        matches!(self.operator, "$set" | "$setOnInsert")
+        matches!(&*self.operator, "$set" | "$setOnInsert")
     }
 
     /// The elements that a `$push` or an `$addToSet` adds.
     pub fn added(&self) -> &[Bson] {
-        if !matches!(self.operator, "$push" | "$addToSet") {
+        if !matches!(&*self.operator, "$push" | "$addToSet") {
             return &[];
         }
         let each = self.value.as_document().and_then(|modifiers| modifiers.get_array("$each").ok());
@@ -66,12 +69,21 @@ pub(crate) struct Update {
 impl Update {
     /// Reads a body whose keys are operators, or plain paths to set.
     pub fn parse(body: Document) -> Result<Self> {
+        Self::parse_allowing(body, &[])
+    }
+
+    /// [`Update::parse`], which also takes the operators named in `extra`.
+    pub fn parse_allowing(body: Document, extra: &[String]) -> Result<Self> {
         let mut update = Self::default();
         for (key, value) in body {
-            match (OPERATORS.into_iter().find(|operator| *operator == key), value) {
+            let operator = match OPERATORS.into_iter().find(|operator| *operator == key) {
+                None if extra.contains(&key) => Some(Cow::Owned(key.clone())),
+                documented => documented.map(Cow::Borrowed),
+            };
+            match (operator, value) {
                 (Some(operator), Bson::Document(fields)) => {
                     update.edits.extend(fields.into_iter().map(|(path, value)| Edit {
-                        operator,
+                        operator: operator.clone(),
                         path,
                         value,
                     }));
@@ -92,11 +104,11 @@ impl Update {
     }
 
     pub fn set(&mut self, path: impl Into<String>, value: impl Into<Bson>) {
-        self.edits.push(Edit { operator: "$set", path: path.into(), value: value.into() });
+        self.edits.push(Edit { operator: "$set".into(), path: path.into(), value: value.into() });
     }
 
     pub fn set_on_insert(&mut self, path: impl Into<String>, value: impl Into<Bson>) {
-        self.edits.push(Edit { operator: "$setOnInsert", path: path.into(), value: value.into() });
+        self.edits.push(Edit { operator: "$setOnInsert".into(), path: path.into(), value: value.into() });
     }
 
     pub fn touches(&self, field: &str) -> bool {
@@ -107,7 +119,7 @@ impl Update {
     pub fn check_arguments(&self) -> Result<()> {
         for Edit { operator, path, value } in &self.edits {
             let number = as_number(value).or(matches!(value, Bson::Decimal128(_)).then_some(1.0));
-            let needs = match *operator {
+            let needs = match &**operator {
                 _ if path.split('.').any(str::is_empty) => "a path with no empty part",
                 "$inc" | "$mul" if number.is_none() => "a number",
                 "$pop" if number.map(f64::abs) != Some(1.0) => "1 or -1",
@@ -124,7 +136,7 @@ impl Update {
     pub fn to_operators(&self) -> Document {
         let mut operators = Document::new();
         for edit in &self.edits {
-            let fields = operators.entry(edit.operator.to_owned()).or_insert_with(|| Document::new().into());
+            let fields = operators.entry(edit.operator.to_string()).or_insert_with(|| Document::new().into());
             if let Bson::Document(fields) = fields {
                 fields.insert(edit.path.clone(), edit.value.clone());
             }
@@ -143,7 +155,7 @@ fn apply_edit(edit: &Edit, document: &mut Document) -> Result<()> {
     let has_modifiers = value
         .as_document()
         .is_some_and(|fields| fields.keys().any(|key| key.starts_with('$') && key != "$each"));
-    let new = match (*operator, path::get(document, path), value) {
+    let new = match (&**operator, path::get(document, path), value) {
         ("$set" | "$setOnInsert", _, _) | ("$inc" | "$min" | "$max", None, _) => value.clone(),
         ("$currentDate", _, Bson::Document(kind)) if kind.get_str("$type").ok() == Some("timestamp") => {
             let time = u32::try_from(bson::DateTime::now().timestamp_millis() / 1000).unwrap_or(u32::MAX);
@@ -175,7 +187,7 @@ fn apply_edit(edit: &Edit, document: &mut Document) -> Result<()> {
 }
 
 fn edit_array(edit: &Edit, mut items: Vec<Bson>) -> Bson {
-    match (edit.operator, &edit.value) {
+    match (&*edit.operator, &edit.value) {
         ("$pop", end) if as_number(end) == Some(-1.0) => drop(items.drain(..items.len().min(1))),
         ("$pop", _) => drop(items.pop()),
         ("$pullAll", values) => items.retain(|item| !super::elements(values).contains(item)),

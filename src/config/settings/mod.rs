@@ -131,6 +131,9 @@ impl Settings {
                 "allowed_origins: `{origin}` is not an origin such as https://app.example.com"
             );
         }
+        for name in &self.mongo.extra_operators {
+            anyhow::ensure!(name.starts_with('$'), "mongo.extra_operators: write `{name}` with its `$`");
+        }
         anyhow::ensure!((4..=31).contains(&self.auth.bcrypt_cost), "auth.bcrypt_cost: must be from 4 to 31");
         self.auth.check_sign_in()?;
         self.tls.check()?;
@@ -154,6 +157,9 @@ fn base_of(url: &Url) -> String {
 pub(crate) struct MongoSettings {
     pub mcp: bool,
     pub filter_operator_blacklist: Vec<String>,
+    /// Stages and operators that are allowed although Docent does not know them.
+    #[serde(deserialize_with = "or_default")]
+    pub extra_operators: Vec<String>,
     pub database_etag_policy: EtagPolicy,
     pub collection_etag_policy: EtagPolicy,
     pub document_etag_policy: EtagPolicy,
@@ -164,6 +170,7 @@ impl Default for MongoSettings {
         Self {
             mcp: true,
             filter_operator_blacklist: ["$where", "$function", "$accumulator"].map(String::from).into(),
+            extra_operators: Vec::new(),
             database_etag_policy: EtagPolicy::RequiredForDelete,
             collection_etag_policy: EtagPolicy::RequiredForDelete,
             document_etag_policy: EtagPolicy::Optional,

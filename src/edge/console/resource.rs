@@ -12,8 +12,9 @@ use super::page::{Frame, Visit, link, pretty, render};
 use super::view_as::call_tool;
 use crate::access::auth::Principal;
 use crate::agent::catalog::explain::{self, Ruling};
-use crate::agent::mcp::{Action, McpResource, Param, ParamType};
+use crate::agent::mcp::McpResource;
 use crate::base::error::{Error, ErrorCode, Result};
+use crate::request::description::{Action, Param, ParamType};
 use crate::request::route::Route;
 
 struct Trial {

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::schema;
-use crate::agent::mcp::{Action, Param, ParamType};
-use crate::request::route::{Place, Target};
+use crate::request::description::{Action, Carrier, HttpReply, Param, ParamType};
+use crate::request::route::Target;
 
 const JSON: &str = "application/json";
 
@@ -69,8 +69,7 @@ struct Reply {
 impl Operation {
     pub fn new(operation_id: String, tag: &str, action: &Action, target: &Target) -> Self {
         let (parameters, body) = match target {
-            Target::Collection(_, Place::Itself) => (collection_parameters(action), collection_body(action)),
-            Target::Collection(..) => (pipeline_parameters(action), None),
+            Target::Collection(..) => (parameters_of(action), body_of(action)),
             _ => {
                 let declared = action.body_schema.clone().map(schema::modern);
                 (Vec::new(), Some(declared.unwrap_or_else(|| schema::of_params(action.params.iter()))))
@@ -95,7 +94,7 @@ impl Operation {
             description: notes.collect::<Vec<_>>().join(" "),
             parameters,
             request_body: body.map(|schema| RequestBody { required: true, content: json_content(schema) }),
-            responses: successes(action, target).into_iter().chain([("default", failure)]).collect(),
+            responses: (action.replies)().into_iter().map(success).chain([("default", failure)]).collect(),
         }
     }
 
@@ -154,40 +153,45 @@ fn json_content(schema: Value) -> Content {
     Content::from([(JSON, Media { schema })])
 }
 
-fn collection_parameters(action: &Action) -> Vec<Parameter> {
-    let (mut parameters, text) = (Vec::new(), || json!({ "type": "string" }));
+fn parameters_of(action: &Action) -> Vec<Parameter> {
+    let mut parameters = Vec::new();
+    let variables = action.params.iter().filter(|(_, param)| matches!(param.carrier, Carrier::Variable));
+    if variables.clone().next().is_some() {
+        parameters.push(Parameter {
+            required: variables.clone().any(|(_, param)| param.required),
+            form: Form::Content(json_content(schema::of_params(variables))),
+            ..Parameter::optional("avars", "The pipeline's variables", Value::Null)
+        });
+    }
     for (name, param) in &action.params {
-        match name.as_str() {
-            "body" | "note" => {}
-            "id" => {
+        match param.carrier {
+            Carrier::Query => parameters.push(Parameter::of(name, param)),
+            Carrier::Parameter { name, description, schema } => {
+                parameters.push(Parameter::optional(name, description, schema()))
+            }
+            Carrier::DocumentId => {
+                let form = Form::Schema(json!({ "type": "string" }));
+                parameters.push(Parameter { r#in: "path", form, ..Parameter::of(name, param) });
                 let id_types =
                     json!({ "type": "string", "enum": ["STRING_OID", "OID", "STRING", "NUMBER", "DATE"] });
-                parameters.push(Parameter {
-                    r#in: "path",
-                    form: Form::Schema(text()),
-                    ..Parameter::of(name, param)
-                });
                 parameters.push(Parameter::optional("id_type", "How to read the id", id_types));
             }
-            "with_count" => {
-                let exact = json!({ "type": "string", "enum": ["exact"] });
-                parameters.push(Parameter::optional("count", "Also answer with X-Total-Count", exact));
-            }
-            "expand" => {
-                parameters.push(Parameter::optional(name, "Names of relations, separated by commas", text()))
-            }
-            _ => parameters.push(Parameter::of(name, param)),
+            Carrier::Variable | Carrier::Body | Carrier::BodyField => {}
         }
     }
-    parameters.extend(action.params.contains_key("page").then(Parameter::cursor));
+    if action.paged {
+        // A poll's cursor is listed beside the parameter that makes it one.
+        let poll = parameters.iter().position(|parameter| parameter.name == "poll");
+        parameters.insert(poll.map_or(parameters.len(), |at| at + 1), Parameter::cursor());
+    }
     parameters
 }
 
-fn collection_body(action: &Action) -> Option<Value> {
-    if action.params.contains_key("note") {
+fn body_of(action: &Action) -> Option<Value> {
+    if action.params.values().any(|param| matches!(param.carrier, Carrier::BodyField)) {
         return Some(schema::of_params(action.params.iter()));
     }
-    action.params.get("body")?;
+    action.params.values().find(|param| matches!(param.carrier, Carrier::Body))?;
     let document = action.body_schema.clone().map_or_else(|| json!({ "type": "object" }), schema::modern);
     let alternative = match action.method {
         "POST" => json!({ "type": "array", "items": document }),
@@ -198,55 +202,7 @@ fn collection_body(action: &Action) -> Option<Value> {
     Some(json!({ "anyOf": [document, alternative] }))
 }
 
-fn pipeline_parameters(action: &Action) -> Vec<Parameter> {
-    // Variables are the arguments that the provider converts. Paging, polling and `notify_when` are not.
-    let variables = action.params.iter().filter(|(_, param)| param.unchecked);
-    let mut parameters = Vec::from_iter(variables.clone().next().map(|_| Parameter {
-        required: variables.clone().any(|(_, param)| param.required),
-        form: Form::Content(json_content(schema::of_params(variables.clone()))),
-        ..Parameter::optional("avars", "The pipeline's variables", Value::Null)
-    }));
-    for (name, param) in action.params.iter().filter(|(_, param)| !param.unchecked) {
-        if name == "wait_seconds" {
-            let description =
-                "Answer with the events so far, after waiting up to this many seconds for a first";
-            parameters.extend([
-                Parameter::optional("poll", description, json!({ "type": "integer" })),
-                Parameter::cursor(),
-            ]);
-        } else {
-            parameters.push(Parameter::of(name, param));
-        }
-    }
-    parameters
-}
-
-fn successes(action: &Action, target: &Target) -> Vec<(&'static str, Reply)> {
-    let empty = |status, description| (status, Reply { description, content: Content::new() });
-    let with = |description, schema| ("200", Reply { description, content: json_content(schema) });
-    let count = json!({ "type": "integer" });
-    let counts = || {
-        let properties = json!({ "inserted": count, "matched": count, "modified": count, "deleted": count });
-        with("What was written", json!({ "type": "object", "properties": properties }))
-    };
-    match (target, action.name.as_str()) {
-        (Target::App(_), _) => vec![with("GraphQL's data and errors", json!({ "type": "object" }))],
-        (Target::Function(_), _) => vec![with("The function's value", json!({}))],
-        (_, "get") => vec![with("The document", json!({ "type": "object" }))],
-        (_, "size") => vec![with(
-            "How many documents match",
-            json!({ "type": "object", "properties": { "_size": count } }),
-        )],
-        (_, "create") => vec![empty("201", "One document is stored, and Location has its URL"), counts()],
-        (_, "update") => vec![empty("200", "The document is changed")],
-        (_, "delete") => vec![empty("204", "The document is deleted")],
-        (_, "update_many" | "delete_many") => vec![counts()],
-        (_, "annotate") => vec![empty("2XX", "The note is stored")],
-        (_, "subscribe") => {
-            let content =
-                Content::from([("text/event-stream", Media { schema: json!({ "type": "string" }) })]);
-            vec![empty("101", "A WebSocket of events"), ("200", Reply { description: "Events", content })]
-        }
-        _ => vec![with("Documents", json!({ "type": "array", "items": { "type": "object" } }))],
-    }
+fn success(HttpReply { status, description, content }: HttpReply) -> (&'static str, Reply) {
+    let content = content.into_iter().map(|(media_type, schema)| (media_type, Media { schema })).collect();
+    (status, Reply { description, content })
 }

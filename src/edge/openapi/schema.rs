@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::agent::mcp::Param;
 use crate::model::schema::{enforce_bson_types, for_each_subschema};
+use crate::request::description::Param;
 
 pub(super) fn error() -> Value {
     json!({

@@ -54,7 +54,7 @@ impl Root<'_> {
 
     /// Whether `request` would be admitted and understood, were `snapshot` the current one.
     pub(super) fn check_request(&self, request: HttpRequest, snapshot: Arc<Snapshot>) -> Result<()> {
-        self.0.plan(&ApiCall { snapshot, ..self.call(request)? }).map(drop)
+        self.0.authorize(&ApiCall { snapshot, ..self.call(request)? }).map(drop)
     }
 
     pub(super) async fn send(&self, request: HttpRequest) -> Result<Outcome> {
@@ -65,8 +65,8 @@ impl Root<'_> {
     pub async fn store(&self, ns: &Namespace, documents: Vec<Document>) -> Result<()> {
         self.ensure(&ns.db, Some(&ns.coll)).await?;
         match self.send(self.post(ns, &documents.into())?.with_parameter("wm", "upsert")).await? {
-            Outcome::Written(written) if !written.failures.is_empty() => {
-                Err(Error::invalid(format!("{} documents were refused", written.failures.len())))
+            Outcome::Written(outcome) if !outcome.written().failures().is_empty() => {
+                Err(Error::invalid(format!("{} documents were refused", outcome.written().failures().len())))
             }
             _ => Ok(()),
         }

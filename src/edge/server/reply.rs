@@ -3,21 +3,22 @@
 use axum::Json;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use bson::{Bson, doc};
+use bson::{Bson, Document, doc};
 use http::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH, LOCATION};
 use http::response::Builder;
 use http::{HeaderValue, Method, StatusCode};
 use serde_json::json;
 
-use crate::api::parameters::bare_etag;
+use crate::api::input::bare_etag;
+use crate::api::request::Request;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, Result};
 use crate::base::urls::encode;
 use crate::config::settings::Settings;
 use crate::request::http::HttpRequest;
 use crate::request::operation::Counting;
-use crate::request::outcome::{Data, Defined, Written};
-use crate::request::route::{Place, Route, Target, render_id};
+use crate::request::outcome::{Counts, Data, Defined, FailureCause, WriteFailure, Written};
+use crate::request::route::render_id;
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
@@ -55,12 +56,11 @@ pub(super) fn data(data: Data, request: &HttpRequest) -> Result<Response> {
     // A listing's ETag is its metadata's, and says nothing of its documents.
     let is_unchanged = data.json.starts_with('{')
         && data
-            .etag
+            .version
             .as_deref()
             .is_some_and(|etag| request.header(IF_NONE_MATCH).map(bare_etag) == Some(etag));
-    let strategy =
-        data.counting.map(|counting| if counting == Counting::Exact { "exact" } else { "estimated" });
-    let builder = with(with(Builder::new(), ETAG, data.etag), "x-count-strategy", strategy);
+    let strategy = data.counting.map(Counting::name);
+    let builder = with(with(Builder::new(), ETAG, data.version), "x-count-strategy", strategy);
     let builder = with(with(builder, "x-total-count", data.total), "x-next-cursor", data.next_cursor);
     if is_unchanged {
         finish(builder, StatusCode::NOT_MODIFIED, None)
@@ -82,42 +82,53 @@ pub(super) fn defined(defined: &Defined) -> Result<Response> {
     finish(with(Builder::new(), ETAG, etag), status, None)
 }
 
-pub(super) fn written(written: Written, request: &HttpRequest, settings: &Settings) -> Result<Response> {
-    let route = Route::parse(&request.path, &settings.mounts)?;
+pub(super) fn written(written: &Written, request: &Request, settings: &Settings) -> Result<Response> {
     let link = |id: &Bson| {
         let (segment, id_type) = render_id(id)?;
-        Some(format!(
-            "{}/{}{}",
-            route.path().trim_end_matches('/'),
-            encode(&segment),
-            id_type.map_or(String::new(), |name| format!("?id_type={name}"))
-        ))
+        let query = id_type.map_or(String::new(), |name| format!("?id_type={name}"));
+        Some(format!("{}/{}{query}", request.route.path().trim_end_matches('/'), encode(&segment)))
     };
-    let builder = with(Builder::new(), ETAG, written.etag);
-    let is_batch = request.method == Method::POST
-        && matches!(request.body(settings.limits.max_depth)?, Some(Bson::Array(_)));
-    if written.value.is_some() {
-        return finish(builder, StatusCode::OK, written.value);
+    let versioned = |version| with(Builder::new(), ETAG, Some(version));
+    match written {
+        Written::Inserted { id, version } | Written::Changed { id, version } => {
+            let path = if request.method == Method::POST { link(id) } else { None };
+            let location = path.map(|path| format!("{}{path}", settings.public_base()));
+            let status = if matches!(written, Written::Inserted { .. }) {
+                StatusCode::CREATED
+            } else {
+                StatusCode::OK
+            };
+            finish(with(versioned(version), LOCATION, location), status, None)
+        }
+        Written::Deleted { .. } => finish(Builder::new(), StatusCode::NO_CONTENT, None),
+        Written::Batch { ids, version, .. } => {
+            bulk(versioned(version), written, ids.iter().filter_map(link).collect())
+        }
+        Written::Filtered { .. } | Written::Counted { .. } => bulk(Builder::new(), written, Vec::new()),
+        Written::Noted => finish(Builder::new(), StatusCode::CREATED, None),
+        Written::Returned { json, .. } => finish(Builder::new(), StatusCode::OK, Some(json.clone())),
     }
-    if is_batch || matches!(route.target, Target::Collection(_, Place::Bulk)) {
-        let links: Vec<String> = written.ids.iter().filter(|_| is_batch).filter_map(link).collect();
-        let [inserted, deleted, modified, matched] =
-            [written.inserted, written.deleted, written.modified, written.matched].map(|count| count as i64);
-        let mut body = doc! { "inserted": inserted, "links": links, "deleted": deleted, "modified": modified, "matched": matched };
-        let status = if written.failures.is_empty() { StatusCode::OK } else { StatusCode::MULTI_STATUS };
-        body.extend((status != StatusCode::OK).then(|| ("errors".to_owned(), written.failures.into())));
-        return finish(builder, status, Some(to_json(&body.into(), JsonMode::Standard)));
+}
+
+fn bulk(builder: Builder, written: &Written, links: Vec<String>) -> Result<Response> {
+    let Counts { inserted, matched, modified, deleted } = written.counts();
+    let mut body = doc! { "inserted": inserted, "links": links, "deleted": deleted, "modified": modified, "matched": matched };
+    let mut status = StatusCode::OK;
+    if !written.failures().is_empty() {
+        status = StatusCode::MULTI_STATUS;
+        body.insert("errors", written.failures().iter().map(failure).collect::<Vec<_>>());
     }
-    let location = written
-        .ids
-        .first()
-        .filter(|_| request.method == Method::POST)
-        .and_then(link)
-        .map(|path| format!("{}{path}", settings.public_base()));
-    let status = match (written.inserted, written.deleted) {
-        (0, 0) => StatusCode::OK,
-        (0, _) => StatusCode::NO_CONTENT,
-        _ => StatusCode::CREATED,
-    };
-    finish(with(builder, LOCATION, location), status, None)
+    finish(builder, status, Some(to_json(&body.into(), JsonMode::Standard)))
+}
+
+/// An entry of a 207's `errors`.
+fn failure(WriteFailure { index, cause }: &WriteFailure) -> Document {
+    let index = *index as i64;
+    match cause {
+        FailureCause::Duplicate => doc! { "index": index, "httpStatus": 409 },
+        FailureCause::BadValue(message) => doc! { "index": index, "httpStatus": 400, "message": message },
+        FailureCause::Other { server_code, message } => {
+            doc! { "index": index, "mongodbErrorCode": server_code, "httpStatus": 404, "message": message }
+        }
+    }
 }

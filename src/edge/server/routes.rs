@@ -15,7 +15,7 @@ use super::{cors, operations, reply, sign_in, streams};
 use crate::api::dispatch::Outcome;
 use crate::base::error::{Result, catching_panics};
 use crate::edge::node::Node;
-use crate::request::http::HttpRequest;
+use crate::request::http::{HttpForm, HttpRequest};
 
 pub(crate) fn router(node: Arc<Node>) -> Router {
     Router::new()
@@ -67,9 +67,9 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
         let call = node.api.call(principal, HttpRequest::from_network(parts, body)?)?;
         let request = call.request.clone();
         match node.api.run(call).await? {
-            Outcome::Stream(subscription) => streams::respond(&node, &request, subscription, upgrade),
-            Outcome::Data(data) => reply::data(data, &request),
-            Outcome::Written(written) => reply::written(written, &request, &node.settings),
+            Outcome::Stream(subscription) => streams::respond(&node, request.http(), subscription, upgrade),
+            Outcome::Data(data) => reply::data(data, request.http()),
+            Outcome::Written(outcome) => reply::written(outcome.written(), &request, &node.settings),
             Outcome::App(status, json) => Ok(reply::graphql(status, json)),
             Outcome::Defined(defined) => reply::defined(&defined),
         }

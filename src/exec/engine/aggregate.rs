@@ -1,6 +1,6 @@
 //! Runs a caller's or a stored pipeline.
 
-use bson::{Document, doc};
+use bson::{Bson, Document, doc};
 use futures::TryStreamExt;
 use mongodb::action::Action;
 
@@ -9,25 +9,26 @@ use super::{Engine, Job, Rows};
 use crate::access::acl::Authorized;
 use crate::base::document::path;
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
+use crate::model::pipeline::{FieldEffect, RowOrder, Stage};
 use crate::request::operation::BoundPipeline;
 use crate::request::outcome::Data;
 
 impl Engine {
     pub async fn aggregate(&self, job: &Job<'_>, pipeline: &Authorized<BoundPipeline>) -> Result<Data> {
+        if pipeline.writes {
+            return self.aggregate_into(job, pipeline).await;
+        }
         let start = self.position(job, pipeline.cursor.as_deref(), 0)?;
-        let continues = (job.profile.agent().is_some() || pipeline.cursor.is_some()) && !pipeline.writes;
+        let continues = job.profile.pages.always_continues || pipeline.cursor.is_some();
         let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
         let mut stages = pipeline.stages.clone();
         if continues {
             settle_order(&mut stages);
             let limit = self.rows_to_read(&stages, start.skip);
             stages.push(doc! { "$limit": i64::try_from(limit).unwrap_or(i64::MAX) });
-            stages.extend(
-                (start.skip > 0).then(|| doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) }),
-            );
-        }
-        if pipeline.writes {
-            job.progress.commit()?;
+            if start.skip > 0 {
+                stages.push(doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) });
+            }
         }
         let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
         let run =
@@ -36,7 +37,7 @@ impl Engine {
         let run = run.optional(batch_size, |run, size| run.batch_size(size));
         let mut batches = run.batch().await.map_err(unprocessable)?;
 
-        let (mut rows, mut more) = (Rows::new(job, &self.settings.limits), false);
+        let (mut rows, mut more) = (Rows::new(job), false);
         while !more && let Some(batch) = batches.try_next().await.map_err(unprocessable)? {
             for document in documents_of(&batch)? {
                 more = rows.count() == size || !rows.push(document)?;
@@ -52,6 +53,17 @@ impl Engine {
         Ok(Data { next_cursor, ..rows.finish() })
     }
 
+    /// Runs a pipeline that ends in `$out` or `$merge`, and so gives no documents.
+    async fn aggregate_into(&self, job: &Job<'_>, pipeline: &BoundPipeline) -> Result<Data> {
+        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
+        let run = collection
+            .aggregate(pipeline.stages.clone())
+            .allow_disk_use(pipeline.allow_disk_use)
+            .max_time(job.time_left()?);
+        job.progress.without_transaction(async { run.await.map_err(unprocessable) }).await?;
+        Ok(Rows::new(job).finish())
+    }
+
     /// Enough for the page after `skip` rows, and one more. MongoDB orders a `$sort`'s ties differently under
     /// each limit, so where `_id` cannot break them, every page that an agent can reach gets the same limit.
     fn rows_to_read(&self, stages: &[Document], skip: u64) -> u64 {
@@ -63,38 +75,37 @@ impl Engine {
 
 /// Whether the last `$sort` may be given rows with no `_id`, or with the same one.
 fn may_tie(stages: &[Document]) -> bool {
-    let keeps_ids = |stage: &Document| {
-        stage.iter().all(|(name, body)| match name.as_str() {
-            "$match" | "$sort" | "$skip" | "$limit" => true,
-            "$project" | "$set" | "$addFields" => {
-                body.as_document().is_some_and(|fields| !fields.keys().any(|key| path::root(key) == "_id"))
-            }
-            _ => false,
-        })
+    let keeps_ids = |(stage, body): &(&Stage, &Bson)| match stage.fields {
+        FieldEffect::Keeps => true,
+        FieldEffect::Sets | FieldEffect::Projects => {
+            body.as_document().is_some_and(|fields| !fields.keys().any(|key| path::root(key) == "_id"))
+        }
+        _ => false,
     };
-    let mut from_last_sort = stages.iter().rev().skip_while(|stage| !stage.contains_key("$sort"));
-    from_last_sort.find(|stage| !keeps_ids(stage)).is_some_and(|stage| !stage.contains_key("$group"))
+    let mut from_last_sort =
+        stages.iter().rev().map(Stage::of).skip_while(|(stage, _)| stage.order != RowOrder::Sorted);
+    from_last_sort
+        .find(|stage| !keeps_ids(stage))
+        .is_some_and(|(stage, _)| stage.fields != FieldEffect::Groups)
 }
 
 /// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.
 fn settle_order(stages: &mut Vec<Document>) {
-    let Some(last) = stages
-        .iter()
-        .rposition(|stage| ["$sort", "$group", "$sortByCount"].iter().any(|name| stage.contains_key(name)))
-    else {
-        return;
-    };
-    if let Ok(sort) = stages[last].get_document_mut("$sort") {
-        if !sort.is_empty() && !sort.contains_key("_id") {
-            sort.insert("_id", 1);
+    let orders = stages.iter().map(|stage| Stage::of(stage).0.order);
+    match orders.enumerate().rfind(|(_, order)| *order != RowOrder::Unchanged) {
+        Some((last, RowOrder::Sorted)) => {
+            if let Ok(sort) = stages[last].get_document_mut("$sort")
+                && !sort.is_empty()
+                && !sort.contains_key("_id")
+            {
+                sort.insert("_id", 1);
+            }
         }
-    } else {
-        let sort = if stages[last].contains_key("$group") {
-            doc! { "_id": 1 }
-        } else {
-            doc! { "count": -1, "_id": 1 }
-        };
-        stages.insert(last + 1, doc! { "$sort": sort });
+        Some((last, RowOrder::Unordered)) => stages.insert(last + 1, doc! { "$sort": { "_id": 1 } }),
+        Some((last, RowOrder::ByCount)) => {
+            stages.insert(last + 1, doc! { "$sort": { "count": -1, "_id": 1 } })
+        }
+        Some((_, RowOrder::Unchanged)) | None => {}
     }
 }
 

@@ -43,7 +43,10 @@ pub(super) fn check_distinct(documents: &[Document]) -> Result<()> {
     let mut uris = documents.iter().filter_map(|app| {
         path::get(app, "descriptor.uri").and_then(Bson::as_str).or(app.get_str("_id").ok())
     });
-    uris.find(|uri| !seen.insert(*uri)).map_or(Ok(()), |uri| Err(clash(uri)))
+    match uris.find(|uri| !seen.insert(*uri)) {
+        Some(repeated) => Err(clash(repeated)),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn to_stored(app: Document) -> Document {
@@ -56,17 +59,20 @@ pub(super) fn to_stored(app: Document) -> Document {
 /// Escapes the paths and values of an update, but not its operators.
 pub(super) fn update_to_stored(update: &mut Update) {
     for edit in &mut update.edits {
-        let escape_segment = |segment: &str| match segment.starts_with('$') && !path::is_position(segment) {
-            true => format!("_{segment}"),
-            false => segment.to_owned(),
+        let escape_segment = |segment: &str| {
+            if segment.starts_with('$') && !path::is_position(segment) {
+                format!("_{segment}")
+            } else {
+                segment.to_owned()
+            }
         };
         edit.path = edit.path.split('.').map(escape_segment).collect::<Vec<_>>().join(".");
-        let stores_value = edit.assigns() || matches!(edit.operator, "$push" | "$addToSet");
+        let stores_value = edit.assigns() || matches!(&*edit.operator, "$push" | "$addToSet");
         let value = match &mut edit.value {
             Bson::Document(modifiers) if modifiers.contains_key("$each") => modifiers.get_mut("$each"),
             value => Some(value),
         };
-        if let Some(value) = value.filter(|_| stores_value) {
+        if stores_value && let Some(value) = value {
             *value = escape_value(std::mem::take(value), Dots::Escaped);
         }
     }

@@ -9,6 +9,7 @@ use mongodb::options::Hint;
 use mongodb::raw_batch_cursor::RawBatch;
 
 use super::checks::Special;
+use super::expand::Related;
 use super::keyset::Keyset;
 use super::{Engine, Job, Rows};
 use crate::access::acl::{Authorized, BoundFind};
@@ -64,13 +65,13 @@ impl Engine {
             .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
             .await?;
         let document = found.ok_or_else(|| Error::not_found("No document has this id"))?;
-        let (mut rows, mut hints) = (Rows::new(job, &self.settings.limits), Vec::new());
+        let (mut rows, mut hints) = (Rows::new(job), Vec::new());
         let related = self.related(job, &[&document], &bound.expansions, &mut hints).await?;
-        if !rows.push(&shape.present(&document, related.into_iter().next())?)? {
+        if !shape.push(&mut rows, &document, &related, 0)? {
             return Err(rows.overflow(USE_KEYS));
         }
-        let etag = document.get_object_id(ETAG).ok().map(|etag| etag.to_hex());
-        Ok(Data { etag, hints, ..rows.finish_one() })
+        let version = document.get_object_id(ETAG).ok().map(|etag| etag.to_hex());
+        Ok(Data { version, hints, ..rows.finish_one() })
     }
 
     async fn find_many(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
@@ -106,10 +107,14 @@ impl Engine {
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
         let (skip, size) = (start.skip, listing.page.size as usize);
         let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter));
-        let continues = job.profile.agent().is_some() || listing.cursor.is_some();
+        let continues = job.profile.pages.always_continues || listing.cursor.is_some();
         let mut keyset = continues.then(|| Keyset::new(&mut sort, start));
         let shape = Shape::new(self, bound, keyset.iter().flat_map(Keyset::fields));
-        keyset.iter_mut().filter(|_| shape.is_computed).for_each(Keyset::count_rows_instead);
+        if shape.is_computed
+            && let Some(keyset) = &mut keyset
+        {
+            keyset.count_rows_instead();
+        }
 
         // One row more than the page tells whether another follows.
         let limit = listing.page.size.saturating_add(continues.into());
@@ -126,26 +131,36 @@ impl Engine {
             .batch()
             .await?;
 
-        let (mut rows, mut hints, mut more) = (Rows::new(job, &self.settings.limits), Vec::new(), false);
+        let (mut rows, mut hints, mut more) = (Rows::new(job), Vec::new(), false);
         while !more && let Some(batch) = batches.try_next().await? {
             let mut documents = documents_of(&batch)?;
             more = documents.len() > size - rows.count();
             documents.truncate(size - rows.count());
-            rows.expect(batch.as_raw_document().as_bytes().len());
-            let mut related = self.related(job, &documents, &bound.expansions, &mut hints).await?.into_iter();
-            for document in documents {
-                if !rows.push(&shape.present(document, related.next())?)? {
+            let related = self.related(job, &documents, &bound.expansions, &mut hints).await?;
+            let added =
+                (0..documents.len()).map(|parent| related.size(parent)).fold(0, usize::saturating_add);
+            // A page that cannot be cut short is refused before it is built.
+            if !continues && added > rows.room() {
+                return Err(rows.too_large("The result", USE_KEYS));
+            }
+            rows.expect(batch.as_raw_document().as_bytes().len().saturating_add(added));
+            for (position, document) in documents.into_iter().enumerate() {
+                if !shape.push(&mut rows, document, &related, position)? {
                     if rows.count() == 0 || !continues {
                         return Err(rows.overflow(USE_KEYS));
                     }
                     more = true;
                     break;
                 }
-                keyset.iter_mut().for_each(|keyset| keyset.observe(document));
+                if let Some(keyset) = &mut keyset {
+                    keyset.observe(document);
+                }
             }
         }
-        let next_cursor =
-            keyset.filter(|_| more).map(|keyset| self.cursor(job, &keyset.next(rows.count()))).transpose()?;
+        let next_cursor = match keyset {
+            Some(keyset) if more => Some(self.cursor(job, &keyset.next(rows.count()))?),
+            _ => None,
+        };
         Ok(Data { next_cursor, hints, ..rows.finish() })
     }
 }
@@ -206,21 +221,26 @@ impl<'a> Shape<'a> {
         shape
     }
 
-    fn present<'d>(
+    /// Adds the parent at `position` to `rows`, if it fits.
+    fn push(
         &self,
-        stored: &'d RawDocument,
-        related: Option<Document>,
-    ) -> Result<Cow<'d, RawDocument>> {
+        rows: &mut Rows,
+        stored: &RawDocument,
+        related: &Related<'_>,
+        position: usize,
+    ) -> Result<bool> {
+        if related.size(position) > rows.room() {
+            return Ok(false);
+        }
         let mut document = self.mask.apply(stored)?.map_or(Cow::Borrowed(stored), Cow::Owned);
         if let Some(narrowing) = &self.narrowing {
             document = Cow::Owned(narrowing.apply(&document)?);
         }
-        if !self.is_escaped && related.is_none() {
-            return Ok(document);
+        document = related.attach(position, document)?;
+        if self.is_escaped {
+            document = Cow::Owned(RawDocumentBuf::try_from(&unescape(Document::try_from(&*document)?))?);
         }
-        let mut fields = Document::try_from(&*document)?;
-        fields.extend(related.unwrap_or_default());
-        Ok(Cow::Owned(RawDocumentBuf::try_from(&if self.is_escaped { unescape(fields) } else { fields })?))
+        rows.push(&document)
     }
 }
 

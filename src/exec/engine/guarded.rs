@@ -3,24 +3,21 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bson::{DateTime, doc};
+use bson::doc;
 use mongodb::ClientSession;
 use mongodb::options::WriteConcern;
-use serde::{Deserialize, Serialize};
 
 use super::{Engine, Job, transaction};
 use crate::access::acl::Authorized;
-use crate::base::crypto::digest;
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{Error, Result};
 use crate::model::note::Note;
-use crate::request::operation::{AgentCall, Annotate};
-use crate::request::outcome::{Preview, Written};
+use crate::request::operation::Annotate;
+use crate::request::outcome::{Preview, WriteOutcome, Written};
+use crate::request::profile::{AuditedCall, WritePolicy};
 use crate::store::cluster::promptly;
 use crate::store::definitions::Change;
-use crate::store::records::{self, AuditOutcome, AuditRecord};
-use crate::store::server_error::{is_duplicate_key, unconfirmed_write};
-
-const IDEMPOTENCY_MS: i64 = 24 * 60 * 60 * 1000;
+use crate::store::records::{self, AuditOutcome, AuditRecord, Receipt};
+use crate::store::server_error::is_duplicate_key;
 
 /// Shared, because a registered function holds it while it runs.
 pub(crate) type Session = Arc<tokio::sync::Mutex<ClientSession>>;
@@ -28,8 +25,8 @@ pub(crate) type Session = Arc<tokio::sync::Mutex<ClientSession>>;
 /// The part of a write that runs again when its transaction must.
 #[async_trait]
 pub(crate) trait Work: Sync {
-    /// A result with a `preview` is rolled back.
-    async fn attempt(&self, session: &Session) -> Result<Written>;
+    /// Only what is [`WriteOutcome::Stored`] is committed.
+    async fn attempt(&self, session: &Session) -> Result<WriteOutcome>;
 }
 
 /// What some work needs of transactions, and what its collection allows.
@@ -41,28 +38,23 @@ pub(crate) struct Atomicity {
     pub concern: Option<WriteConcern>,
 }
 
-/// The first result of a call that had an idempotency key.
-#[derive(Serialize, Deserialize)]
-struct Receipt {
-    #[serde(rename = "_id")]
-    id: String,
-    arguments: String,
-    written: Written,
-    expires_at: DateTime,
-}
-
 impl Engine {
     /// Runs `work` once, or in a transaction until it commits.
-    pub async fn guarded(&self, job: &Job<'_>, atomicity: Atomicity, work: &dyn Work) -> Result<Written> {
-        let agent = job.profile.agent();
-        if agent.is_some() && !self.cluster.state_writable {
+    pub async fn guarded(
+        &self,
+        job: &Job<'_>,
+        atomicity: Atomicity,
+        work: &dyn Work,
+    ) -> Result<WriteOutcome> {
+        let WritePolicy { dry_run, audited, .. } = &job.profile.writes;
+        if audited.is_some() && !self.cluster.state_writable {
             return Err(Error::unavailable(
                 "Agents cannot write, because the server's MongoDB user may not write the audit log in the `docent` database",
             ));
         }
-        let needed_for = atomicity.needed_for.or(match agent {
-            Some(call) if call.dry_run => Some("A dry run"),
-            Some(call) if call.idempotency_key.is_some() => Some("An idempotency key"),
+        let needed_for = atomicity.needed_for.or(match audited {
+            _ if *dry_run => Some("A dry run"),
+            Some(call) if call.idempotency.is_some() => Some("An idempotency key"),
             _ => None,
         });
         if let Some(what) = needed_for {
@@ -76,21 +68,17 @@ impl Engine {
         let session = Session::new(self.cluster.client.start_session().await?.into());
         // An agent's write and its audit record commit together wherever they can.
         let atomic = needed_for.is_some()
-            || (agent.is_some() && self.cluster.replicated && !atomicity.refused_by_collection);
-        let written = if atomic {
+            || (audited.is_some() && self.cluster.replicated && !atomicity.refused_by_collection);
+        let outcome = if atomic {
             self.in_transaction(job, &session, atomicity.concern, work).await?
         } else {
-            once(job, &session, work).await?
+            job.progress.without_transaction(work.attempt(&session)).await?
         };
-        let unrecorded = match &written {
-            Written { replayed: true, .. } => Some(AuditOutcome::Replayed),
-            Written { preview: Some(_), .. } => Some(AuditOutcome::DryRun),
-            _ => (!atomic).then_some(AuditOutcome::Committed),
-        };
-        if let Some((call, outcome)) = agent.zip(unrecorded) {
-            self.audit(self.record(job, call, outcome, &written)).await;
+        let is_recorded = atomic && matches!(outcome, WriteOutcome::Stored(_));
+        if !is_recorded && let Some(call) = audited {
+            self.audit(self.record(job, call, &outcome)).await;
         }
-        Ok(written)
+        Ok(outcome)
     }
 
     async fn in_transaction(
@@ -99,15 +87,15 @@ impl Engine {
         session: &Session,
         concern: Option<WriteConcern>,
         work: &dyn Work,
-    ) -> Result<Written> {
+    ) -> Result<WriteOutcome> {
         let mut attempts = 0;
         loop {
             transaction::begin(&mut *session.lock().await, concern.clone()).await?;
             let attempted = self.attempt_guarded(job, session, work).await;
             let session = &mut *session.lock().await;
             let ended = match attempted {
-                Ok(written) if written.preview.is_none() && !written.replayed => {
-                    transaction::commit(session, job).await.map(|()| written)
+                Ok(stored @ WriteOutcome::Stored(_)) => {
+                    transaction::commit(session, job).await.map(|()| stored)
                 }
                 other => {
                     transaction::abort(session).await;
@@ -115,7 +103,7 @@ impl Engine {
                 }
             };
             match ended {
-                Err(error) if error.transient && transaction::pause(attempts, job.deadline).await => {
+                Err(error) if error.transient && transaction::pause(attempts, job.budget).await => {
                     attempts += 1
                 }
                 ended => return ended,
@@ -123,39 +111,30 @@ impl Engine {
         }
     }
 
-    async fn attempt_guarded(&self, job: &Job<'_>, session: &Session, work: &dyn Work) -> Result<Written> {
-        let Some(call) = job.profile.agent() else { return work.attempt(session).await };
-        let receipts = records::receipts().on::<Receipt>(&self.cluster.client);
-        let receipt_id = call
-            .idempotency_key
-            .as_ref()
-            .map(|key| hex::encode(digest(&[job.principal.name().as_bytes(), key.as_bytes()])));
-        let arguments = || hex::encode(job.binding("idempotency"));
-        if let Some(id) = receipt_id.as_ref().filter(|_| !call.dry_run)
-            && let Some(receipt) =
-                receipts.find_one(doc! { "_id": id }).session(&mut *session.lock().await).await?
-        {
-            if receipt.arguments != arguments() {
-                return Err(Error::conflict("This idempotency_key was used for a call with other arguments")
-                    .with_hint("Give each distinct write its own key."));
+    async fn attempt_guarded(
+        &self,
+        job: &Job<'_>,
+        session: &Session,
+        work: &dyn Work,
+    ) -> Result<WriteOutcome> {
+        let WritePolicy { dry_run, audited, .. } = &job.profile.writes;
+        let Some(call) = audited else { return work.attempt(session).await };
+        let (user, receipts) =
+            (job.principal.name(), records::receipts().on::<Receipt>(&self.cluster.client));
+        if !dry_run && let Some(idempotency) = &call.idempotency {
+            let first = receipts.find_one(doc! { "_id": Receipt::id_of(user, idempotency) });
+            if let Some(receipt) = first.session(&mut *session.lock().await).await? {
+                return receipt.replay(idempotency, job.binding("idempotency")).map(WriteOutcome::Replayed);
             }
-            return Ok(Written { replayed: true, ..receipt.written });
         }
-        let mut written = work.attempt(session).await?;
-        if call.dry_run {
-            written.preview.get_or_insert_with(Preview::default);
-        }
-        if written.preview.is_some() {
-            return Ok(written);
-        }
+        let outcome = match work.attempt(session).await? {
+            WriteOutcome::Stored(written) if *dry_run => WriteOutcome::Previewed(written, Preview::default()),
+            outcome => outcome,
+        };
+        let WriteOutcome::Stored(written) = &outcome else { return Ok(outcome) };
         let session = &mut *session.lock().await;
-        if let Some(id) = receipt_id {
-            let receipt = Receipt {
-                id,
-                arguments: arguments(),
-                written: written.clone(),
-                expires_at: DateTime::now().saturating_add_millis(IDEMPOTENCY_MS),
-            };
+        if let Some(idempotency) = &call.idempotency {
+            let receipt = Receipt::new(user, idempotency, job.binding("idempotency"), written);
             receipts.insert_one(receipt).session(&mut *session).await.map_err(|error| {
                 // The same call got there first. The next attempt finds its receipt.
                 let raced = is_duplicate_key(&error);
@@ -164,28 +143,21 @@ impl Engine {
                 error
             })?;
         }
-        let record = self.record(job, call, AuditOutcome::Committed, &written);
+        let record = self.record(job, call, &outcome);
         records::audit().on::<AuditRecord>(&self.cluster.client).insert_one(record).session(session).await?;
-        Ok(written)
+        Ok(outcome)
     }
 
-    fn record(
-        &self,
-        job: &Job<'_>,
-        call: &AgentCall,
-        outcome: AuditOutcome,
-        written: &Written,
-    ) -> AuditRecord {
+    fn record(&self, job: &Job<'_>, call: &AuditedCall, outcome: &WriteOutcome) -> AuditRecord {
+        let ending = match outcome {
+            WriteOutcome::Stored(_) => AuditOutcome::Committed,
+            WriteOutcome::Replayed(_) => AuditOutcome::Replayed,
+            WriteOutcome::Previewed(..) => AuditOutcome::DryRun,
+        };
+        let (user, key) = (job.principal.name(), job.principal.key_id());
         AuditRecord {
-            ids: written.ids.clone(),
-            ..AuditRecord::new(
-                job.principal.name(),
-                job.principal.key_id(),
-                &call.resource,
-                &call.action,
-                outcome,
-                &self.settings,
-            )
+            ids: outcome.written().ids().to_vec(),
+            ..AuditRecord::new(user, key, &call.resource, &call.action, ending, &self.settings)
         }
     }
 
@@ -199,29 +171,12 @@ impl Engine {
         }
     }
 
-    pub async fn annotate(&self, job: &Job<'_>, authorized: &Authorized<Annotate>) -> Result<Written> {
-        let written = self
-            .guarded(
-                job,
-                Atomicity::default(),
-                &AddNote { engine: self, author: job.principal.name(), note: authorized },
-            )
-            .await?;
+    pub async fn annotate(&self, job: &Job<'_>, note: &Authorized<Annotate>) -> Result<WriteOutcome> {
+        let work = AddNote { engine: self, author: job.principal.name(), note };
+        let outcome = self.guarded(job, Atomicity::default(), &work).await?;
         self.publish([Change::Notes]).await;
-        Ok(written)
+        Ok(outcome)
     }
-}
-
-/// Without a transaction, a write that was cut off may have been stored, in whole or in part.
-async fn once(job: &Job<'_>, session: &Session, work: &dyn Work) -> Result<Written> {
-    job.progress.commit()?;
-    let written = work.attempt(session).await.map_err(|error| match error.code() {
-        ErrorCode::Timeout => unconfirmed_write(error),
-        ErrorCode::Unavailable if !error.unsent => unconfirmed_write(error),
-        _ => error,
-    });
-    job.progress.settle(written.is_ok());
-    written
 }
 
 struct AddNote<'a> {
@@ -232,7 +187,7 @@ struct AddNote<'a> {
 
 #[async_trait]
 impl Work for AddNote<'_> {
-    async fn attempt(&self, session: &Session) -> Result<Written> {
+    async fn attempt(&self, session: &Session) -> Result<WriteOutcome> {
         let notes = records::notes().on::<bson::Document>(&self.engine.cluster.client);
         let add = notes
             .update_one(
@@ -241,6 +196,6 @@ impl Work for AddNote<'_> {
             )
             .upsert(true);
         add.session(&mut *session.lock().await).await?;
-        Ok(Written { inserted: 1, ..Written::default() })
+        Ok(WriteOutcome::Stored(Written::Noted))
     }
 }

@@ -58,9 +58,8 @@ impl Engine {
 
     async fn change_indexes(&self, job: &Job<'_>, ns: &Namespace, mut command: Document) -> Result<()> {
         command.insert("maxTimeMS", job.time_left()?.as_millis() as i64);
-        job.progress.commit()?;
-        self.cluster.client.database(&ns.db).run_command(command).await?;
-        job.progress.settle(true);
+        let database = self.cluster.client.database(&ns.db);
+        job.progress.without_transaction(async { Ok(database.run_command(command).await?) }).await?;
         self.publish([Change::Indexes(ns.clone())]).await;
         Ok(())
     }

@@ -46,8 +46,8 @@ impl Engine {
             }
             None => Position { after: Vec::new(), skip },
         };
-        let max_offset = self.settings.limits.max_offset;
-        if job.profile.agent().is_some() && position.skip > max_offset {
+        let max_offset = job.profile.pages.max_offset;
+        if position.skip > max_offset {
             return Err(Error::limit(format!(
                 "This would skip more than {max_offset} documents (limits.max_offset)"
             ))

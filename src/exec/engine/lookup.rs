@@ -1,60 +1,99 @@
 //! Runs many small reads in few commands.
 
-use std::time::Instant;
-
 use bson::{Document, RawDocument, doc};
 use futures::TryStreamExt;
 use indexmap::IndexMap;
 
 use super::find::documents_of;
-use super::job::time_until;
 use super::{Engine, Session};
 use crate::access::acl::Authorized;
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
+use crate::request::budget::{Budget, Reservation};
 use crate::request::operation::Lookup;
 
-/// Well under MongoDB's limit of 1,000 stages.
-const LOOKUPS_PER_COMMAND: usize = 200;
+/// Each lookup adds a stage to the first one's own, and MongoDB may allow as few as 200.
+const LOOKUPS_PER_COMMAND: usize = 128;
+
+/// How much more one set of lookups may read. Its bytes stay charged to the budget until it is dropped.
+pub(super) struct Allowance<'a> {
+    budget: &'a Budget,
+    reserved: Reservation<'a>,
+    max_documents: usize,
+    documents: usize,
+}
+
+impl<'a> Allowance<'a> {
+    pub fn new(budget: &'a Budget, max_documents: usize) -> Self {
+        Self { budget, reserved: budget.reserve(), max_documents, documents: 0 }
+    }
+
+    fn charge(&mut self, document: &RawDocument) -> Result<()> {
+        self.documents += 1;
+        if self.documents <= self.max_documents && self.reserved.grow(document.as_bytes().len()) {
+            return Ok(());
+        }
+        let most = self.max_documents;
+        Err(Error::limit(format!(
+            "This would read more than {most} documents, or more than limits.max_response_bytes"
+        ))
+        .with_hint("Ask for fewer documents, or for fewer related ones."))
+    }
+}
 
 impl Engine {
-    /// The documents of each lookup. Those on one collection are chained with `$unionWith`, so each keeps its own
-    /// index, order and limit. Fails past `max_documents` in all.
+    /// The documents of each lookup. Fails past `max_documents` in all.
     pub async fn lookup(
         &self,
         lookups: &[Authorized<Lookup>],
         max_documents: usize,
-        deadline: Instant,
+        budget: &Budget,
     ) -> Result<Vec<Vec<Document>>> {
+        let mut results = vec![Vec::new(); lookups.len()];
+        let keep = |index: usize, found: &RawDocument| {
+            results[index].push(found.try_into()?);
+            Ok(())
+        };
+        self.for_each_found(lookups, &mut Allowance::new(budget, max_documents), keep).await?;
+        Ok(results)
+    }
+
+    /// Gives `keep` each document, with its lookup's index. Lookups on one collection are chained with
+    /// `$unionWith`, so each keeps its own index, order and limit.
+    pub(super) async fn for_each_found(
+        &self,
+        lookups: &[Authorized<Lookup>],
+        allowance: &mut Allowance<'_>,
+        mut keep: impl FnMut(usize, &RawDocument) -> Result<()>,
+    ) -> Result<()> {
         let mut by_collection: IndexMap<&Namespace, Vec<(usize, &Lookup)>> = IndexMap::new();
         for (index, lookup) in lookups.iter().enumerate() {
             by_collection.entry(&lookup.ns).or_default().push((index, lookup));
         }
-        let mut results = vec![Vec::new(); lookups.len()];
-        let mut allowance = self.allowance(max_documents);
-        for (ns, lookups) in by_collection {
-            for chunk in lookups.chunks(LOOKUPS_PER_COMMAND) {
-                let collection = ns.on::<Document>(&self.cluster.client);
+        for (ns, of_collection) in by_collection {
+            let collection = ns.on::<Document>(&self.cluster.client);
+            for chunk in of_collection.chunks(LOOKUPS_PER_COMMAND) {
                 let allow_disk_use = chunk.iter().any(|(_, lookup)| lookup.allow_disk_use);
                 let run = collection
                     .aggregate(chain(ns, chunk))
                     .allow_disk_use(allow_disk_use)
                     .batch_size(5000)
-                    .max_time(time_until(deadline)?);
+                    .max_time(allowance.budget.time_left()?);
                 let mut batches = run.batch().await?;
                 while let Some(batch) = batches.try_next().await? {
                     for tagged in documents_of(&batch)? {
-                        let found = allowance.take(tagged.get_document("found")?)?;
-                        let index = usize::try_from(tagged.get_i64("index")?).map_err(Error::internal)?;
-                        results
-                            .get_mut(index)
-                            .ok_or_else(|| Error::internal("a lookup has a wrong tag"))?
-                            .push(found);
+                        let (index, found) =
+                            (tagged.get_i64("index")? as usize, tagged.get_document("found")?);
+                        if index >= lookups.len() {
+                            return Err(Error::internal("a lookup has a wrong tag"));
+                        }
+                        allowance.charge(found)?;
+                        keep(index, found)?;
                     }
                 }
             }
         }
-        Ok(results)
+        Ok(())
     }
 
     /// One lookup, inside a transaction.
@@ -63,45 +102,21 @@ impl Engine {
         session: &Session,
         lookup: &Authorized<Lookup>,
         max_documents: usize,
-        deadline: Instant,
+        budget: &Budget,
     ) -> Result<Vec<Document>> {
-        let Lookup { ns, stages, .. } = &**lookup;
-        let (session, collection) = (&mut *session.lock().await, ns.on::<Document>(&self.cluster.client));
+        let (session, collection) =
+            (&mut *session.lock().await, lookup.ns.on::<Document>(&self.cluster.client));
         let mut cursor = collection
-            .aggregate(stages.clone())
-            .max_time(time_until(deadline)?)
+            .aggregate(lookup.stages.clone())
+            .max_time(budget.time_left()?)
             .session(&mut *session)
             .await?;
-        let (mut found, mut allowance) = (Vec::new(), self.allowance(max_documents));
+        let (mut found, mut allowance) = (Vec::new(), Allowance::new(budget, max_documents));
         while cursor.advance(session).await? {
-            found.push(allowance.take(cursor.current())?);
+            allowance.charge(cursor.current())?;
+            found.push(cursor.current().try_into()?);
         }
         Ok(found)
-    }
-
-    fn allowance(&self, documents: usize) -> Allowance {
-        Allowance { limit: documents, documents, bytes: self.settings.limits.max_response_bytes }
-    }
-}
-
-/// How much more may be read into memory.
-struct Allowance {
-    limit: usize,
-    documents: usize,
-    bytes: usize,
-}
-
-impl Allowance {
-    fn take(&mut self, document: &RawDocument) -> Result<Document> {
-        let left = self.documents.checked_sub(1).zip(self.bytes.checked_sub(document.as_bytes().len()));
-        (self.documents, self.bytes) = left.ok_or_else(|| {
-            Error::limit(format!(
-                "This would read more than {} documents, or more than limits.max_response_bytes",
-                self.limit
-            ))
-            .with_hint("Ask for fewer documents, or for fewer related ones.")
-        })?;
-        Ok(document.try_into()?)
     }
 }
 

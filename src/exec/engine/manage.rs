@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use bson::oid::ObjectId;
 use bson::{Document, RawDocumentBuf, doc};
 
+use super::progress::after_writing;
 use super::{Engine, Job, transaction};
 use crate::access::acl::{Authorized, BoundManage};
 use crate::base::document::{ETAG, Mask, etag_of};
 use crate::base::error::{Error, Result};
-use crate::base::namespace::{Namespace, is_reserved_db};
+use crate::base::namespace::{Namespace, Owner, is_reserved_db};
 use crate::model::escape::{metadata_from_stored, metadata_to_stored};
-use crate::model::metadata::{Collection, DatabaseMetadata, Owner};
+use crate::model::metadata::{Collection, DatabaseMetadata};
 use crate::model::problem::Problems;
 use crate::request::operation::{Manage, Page, Precondition};
 use crate::request::outcome::{Data, Defined};
@@ -98,12 +99,12 @@ impl Engine {
             .stored_metadata(job, owner)
             .await?
             .ok_or_else(|| Error::not_found(format!("The {owner} has no metadata")))?;
-        let (etag, mut metadata) = (etag_of(&stored), metadata_from_stored(stored));
+        let (version, mut metadata) = (etag_of(&stored), metadata_from_stored(stored));
         metadata.insert("_id", "_meta");
         if let Some(masked) = mask.apply(&RawDocumentBuf::try_from(&metadata)?)? {
             metadata = Document::try_from(&*masked)?;
         }
-        Ok(Data { etag, ..Data::of(metadata, job.json) })
+        Ok(Data { version, ..Data::of(metadata, job.json) })
     }
 
     /// Stores what `change` makes of the metadata, unless that adds a problem or another write comes between.
@@ -129,15 +130,13 @@ impl Engine {
                 before.clone(),
             ))?;
 
-            job.progress.commit()?;
             let created = before.is_none() && !job.snapshot.has(owner);
-            let swapped = self.swap_metadata(job, owner, before, after).await?;
-            job.progress.settle(swapped);
-            if swapped {
+            if job.progress.without_transaction(self.swap_metadata(job, owner, before, after)).await? {
                 self.publish(self.changes_of(owner)).await;
                 return Ok(if created { Defined::Created(Some(etag)) } else { Defined::Changed(etag) });
             }
-            if !transaction::pause(attempts, job.deadline).await {
+            job.progress.settle(false);
+            if !transaction::pause(attempts, job.budget).await {
                 return Err(Error::conflict("Other writes keep changing this metadata; try again"));
             }
             attempts += 1;
@@ -170,15 +169,25 @@ impl Engine {
         before: Option<Document>,
         after: Document,
     ) -> Result<bool> {
-        let client = &self.cluster.client;
-        if let Owner::Collection(ns) = owner
-            && job.snapshot.collection(ns).is_none_or(|collection| collection.info.is_none())
-            && let Err(error) = client.database(&ns.db).create_collection(&ns.coll).await
+        let Owner::Collection(ns) = owner else { return self.swap_properties(owner, before, after).await };
+        if job.snapshot.collection(ns).is_some_and(|collection| collection.info.is_some()) {
+            return self.swap_properties(owner, before, after).await;
+        }
+        if let Err(error) = self.cluster.client.database(&ns.db).create_collection(&ns.coll).await
             && ServerCode::of(&error) != Some(ServerCode::NamespaceExists)
         {
             return Err(error.into());
         }
-        let properties = owner.properties().on::<Document>(client);
+        self.swap_properties(owner, before, after).await.map_err(after_writing)
+    }
+
+    async fn swap_properties(
+        &self,
+        owner: &Owner,
+        before: Option<Document>,
+        after: Document,
+    ) -> Result<bool> {
+        let properties = owner.properties().on::<Document>(&self.cluster.client);
         match before {
             // A write straight to MongoDB may leave the ETag as it was, so the whole document is compared.
             Some(before) => {
@@ -194,20 +203,15 @@ impl Engine {
 
     async fn drop_owner(&self, job: &Job<'_>, owner: &Owner, precondition: &Precondition) -> Result<Defined> {
         precondition.check(self.stored_metadata(job, owner).await?.as_ref().and_then(etag_of))?;
-        job.progress.commit()?;
         let client = &self.cluster.client;
-        match owner {
-            Owner::Database(db) => client.database(db).drop().await?,
-            Owner::Collection(ns) => {
-                ns.on::<Document>(client).drop().await?;
-                owner
-                    .properties()
-                    .on::<Document>(client)
-                    .delete_one(doc! { "_id": owner.properties_id() })
-                    .await?;
-            }
-        }
-        job.progress.settle(true);
+        let dropping = async {
+            let Owner::Collection(ns) = owner else { return Ok(client.database(owner.db()).drop().await?) };
+            ns.on::<Document>(client).drop().await?;
+            let properties = owner.properties().on::<Document>(client);
+            properties.delete_one(doc! { "_id": owner.properties_id() }).await.map_err(after_writing)?;
+            Ok(())
+        };
+        job.progress.without_transaction(dropping).await?;
         self.publish(self.changes_of(owner)).await;
         Ok(Defined::Dropped)
     }

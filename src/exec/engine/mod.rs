@@ -6,6 +6,7 @@ mod checks;
 mod confirm;
 mod expand;
 mod find;
+mod graphql;
 mod guarded;
 mod indexes;
 mod job;
@@ -13,6 +14,7 @@ mod keyset;
 mod lookup;
 mod manage;
 mod mutate;
+mod progress;
 mod rows;
 mod sample;
 mod transaction;
@@ -31,8 +33,9 @@ use crate::store::cluster::Cluster;
 use crate::store::definitions::{Change, Store};
 
 pub(crate) use guarded::{Atomicity, Session, Work};
-pub(crate) use job::{Job, Progress};
+pub(crate) use job::Job;
 pub(crate) use manage::Managed;
+pub(crate) use progress::Progress;
 pub(crate) use rows::Rows;
 pub(crate) use sample::Sample;
 

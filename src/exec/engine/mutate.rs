@@ -1,5 +1,7 @@
 //! The MongoDB commands behind each kind of write.
 
+use std::collections::HashSet;
+
 use bson::{Bson, Document, doc};
 use mongodb::error::ErrorKind;
 use mongodb::options::UpdateModifications;
@@ -9,7 +11,8 @@ use super::write::CheckedWrite;
 use crate::base::document::{ETAG, all_of, as_number, by_id, etag_of};
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::{Concerns, Modification, Mutation, Precondition, WriteMode};
-use crate::request::outcome::Written;
+use crate::request::outcome::{Counts, FailureCause, WriteFailure, Written};
+use crate::request::profile::BatchWrites;
 use crate::store::server_error::{ServerCode, is_refusal, refusal, unconfirmed_write};
 
 /// The index, code and text of a statement that failed.
@@ -29,15 +32,8 @@ impl CheckedWrite<'_> {
     }
 
     fn one(&self, id: &Bson, existed: bool) -> Written {
-        let (inserted, matched) = (u64::from(!existed), u64::from(existed));
-        Written {
-            inserted,
-            matched,
-            modified: matched,
-            ids: vec![id.clone()],
-            etag: Some(self.etag),
-            ..Written::default()
-        }
+        let (id, version) = (id.clone(), self.etag);
+        if existed { Written::Changed { id, version } } else { Written::Inserted { id, version } }
     }
 
     fn filter_for(&self, id: &Bson) -> Document {
@@ -121,8 +117,8 @@ impl CheckedWrite<'_> {
             .max_time(self.job.time_left()?)
             .session(session)
             .await?;
-        let ids = self.found(id, before, WriteMode::Update, pinned)?.ids;
-        Ok(Written { deleted: 1, ids, ..Written::default() })
+        self.found(id, before, WriteMode::Update, pinned)?;
+        Ok(Written::Deleted { id: id.clone() })
     }
 
     /// Checks updated documents where they are, inside the update's transaction.
@@ -139,9 +135,9 @@ impl CheckedWrite<'_> {
         Ok(())
     }
 
-    /// Over HTTP each element stands or falls by itself. For an agent, one failure fails them all.
     pub async fn insert_many(&self, session: &mut ClientSession, documents: &[Document]) -> Result<Written> {
-        let (collection, together) = (self.collection(), self.job.profile.agent().is_some());
+        let (collection, together) =
+            (self.collection(), self.job.profile.writes.batches == BatchWrites::AllOrNothing);
         let mut failures = Vec::new();
         if let Err(error) = collection.insert_many(documents).ordered(together).session(session).await {
             let ErrorKind::InsertMany(partial) = &*error.kind else { return Err(error.into()) };
@@ -155,14 +151,16 @@ impl CheckedWrite<'_> {
                     .flatten()
                     .map(|failed| (failed.index, failed.code, failed.message.clone())),
             );
-            if let Some((index, ..)) = failures.first().filter(|_| together) {
+            if together && let Some((index, ..)) = failures.first() {
                 return Err(
                     Error::from(error.clone()).within(format_args!("Nothing was stored. Element {index}"))
                 );
             }
         }
-        let stored = self.batch(documents, failures);
-        Ok(Written { inserted: stored.ids.len() as u64, ..stored })
+        let failed: HashSet<usize> = failures.iter().map(|(index, ..)| *index).collect();
+        let stored = documents.iter().enumerate().filter(|(index, _)| !failed.contains(index));
+        let ids: Vec<Bson> = stored.filter_map(|(_, document)| document.get("_id").cloned()).collect();
+        Ok(self.batch(Counts { inserted: ids.len() as i64, ..Counts::default() }, ids, failures))
     }
 
     pub async fn replace_many(
@@ -180,23 +178,27 @@ impl CheckedWrite<'_> {
             .await?;
         let upserted = reply.get_array("upserted").into_iter().flatten().filter_map(Bson::as_document);
         let ids: Vec<Bson> = upserted.filter_map(|upsert| upsert.get("_id").cloned()).collect();
-        let inserted = ids.len() as u64;
-        let (matched, modified) = (count(&reply, "n").saturating_sub(inserted), count(&reply, "nModified"));
-        Ok(Written { inserted, matched, modified, ids, ..self.batch(&[], write_errors(&reply)) })
+        let inserted = ids.len() as i64;
+        let (matched, modified) = (count(&reply, "n") - inserted, count(&reply, "nModified"));
+        Ok(self.batch(Counts { inserted, matched, modified, deleted: 0 }, ids, write_errors(&reply)))
     }
 
-    fn batch(&self, documents: &[Document], failures: Vec<Failure>) -> Written {
-        let failed: std::collections::HashSet<usize> = failures.iter().map(|(index, ..)| *index).collect();
-        let stored = documents.iter().enumerate().filter(|(index, _)| !failed.contains(index));
-        Written {
-            ids: stored.filter_map(|(_, document)| document.get("_id").cloned()).collect(),
-            etag: Some(self.etag),
-            failures: failures.into_iter().map(report).collect(),
-            ..Written::default()
+    fn batch(&self, counts: Counts, ids: Vec<Bson>, failures: Vec<Failure>) -> Written {
+        Written::Batch {
+            counts,
+            ids,
+            version: self.etag,
+            failures: failures.into_iter().map(worded).collect(),
         }
     }
 
-    pub async fn change_many(&self, session: &mut ClientSession, filter: Document) -> Result<Written> {
+    /// `ids` are those of the documents that `filter` matches, where they have been read.
+    pub async fn change_many(
+        &self,
+        session: &mut ClientSession,
+        filter: Document,
+        ids: Vec<Bson>,
+    ) -> Result<Written> {
         let coll = &self.write.ns.coll;
         let command = match &self.write.mutation {
             Mutation::UpdateMany(update) => {
@@ -205,20 +207,21 @@ impl CheckedWrite<'_> {
             _ => doc! { "delete": coll, "deletes": [{ "q": filter, "limit": 0 }] },
         };
         let reply = self.command(session, command.clone()).await?;
-        if let Some(failure) = write_errors(&reply).pop() {
-            return self.interrupted(command, failure).await;
+        let (mut counts, mut failure) = (Counts::default(), None);
+        if let Some(refused) = write_errors(&reply).pop() {
+            failure = Some(self.interrupted(command, refused).await?);
+        } else if self.write.mutation.deletes() {
+            counts.deleted = count(&reply, "n");
+        } else {
+            counts.matched = count(&reply, "n");
+            counts.modified = if self.blind { counts.matched } else { count(&reply, "nModified") };
         }
-        let matched = count(&reply, "n");
-        if self.write.mutation.deletes() {
-            return Ok(Written { deleted: matched, ..Written::default() });
-        }
-        let modified = if self.blind { matched } else { count(&reply, "nModified") };
-        Ok(Written { matched, modified, ..Written::default() })
+        Ok(Written::Filtered { counts, ids, failure })
     }
 
     /// Outside a transaction, what a bulk `command` changed before it failed stays changed. A plain error would
     /// deny that, so it is kept for a command that MongoDB cannot even checked.
-    async fn interrupted(&self, command: Document, failure: Failure) -> Result<Written> {
+    async fn interrupted(&self, command: Document, failure: Failure) -> Result<WriteFailure> {
         let error = refusal(failure.1, &failure.2);
         if self.job.progress.is_in_transaction() {
             return Err(error);
@@ -229,7 +232,7 @@ impl CheckedWrite<'_> {
         let database = self.engine.cluster.client.database(&self.write.ns.db);
         match database.run_command(doc! { "explain": command, "verbosity": "queryPlanner" }).await {
             Err(unplanned) if is_refusal(&unplanned) => Err(error),
-            _ => Ok(Written { failures: vec![report(failure)], ..Written::default() }),
+            _ => Ok(worded(failure)),
         }
     }
 
@@ -237,17 +240,16 @@ impl CheckedWrite<'_> {
     async fn command(&self, session: &mut ClientSession, mut command: Document) -> Result<Document> {
         command.insert("maxTimeMS", self.job.time_left()?.as_millis() as i64);
         let database = self.engine.cluster.client.database(&self.write.ns.db);
-        if let Some(concern) = self
-            .write
-            .concern
-            .as_ref()
-            .or(database.write_concern())
-            .filter(|_| !self.job.progress.is_in_transaction())
+        if !self.job.progress.is_in_transaction()
+            && let Some(concern) = self.write.concern.as_ref().or(database.write_concern())
         {
             command.insert("writeConcern", bson::serialize_to_bson(concern)?);
         }
         let reply = database.run_command(command).session(session).await?;
-        reply.get("writeConcernError").map(unconfirmed_write).map_or(Ok(reply), Err)
+        if let Some(unconfirmed) = reply.get("writeConcernError") {
+            return Err(unconfirmed_write(unconfirmed));
+        }
+        Ok(reply)
     }
 }
 
@@ -263,27 +265,26 @@ fn modifications(modification: Modification, upserted_id: Option<&Bson>) -> Upda
         }
         Modification::Pipeline(mut stages) => {
             // A stored id may be the same number in another type, and must then stay as it is.
-            let id = upserted_id.map(|id| doc! { "$literal": id });
-            stages.extend(
-                id.map(|id| doc! { "$set": { "_id": { "$cond": [{ "$eq": ["$_id", &id] }, "$_id", &id] } } }),
-            );
+            if let Some(id) = upserted_id.map(|id| doc! { "$literal": id }) {
+                stages.push(doc! { "$set": { "_id": { "$cond": [{ "$eq": ["$_id", &id] }, "$_id", &id] } } });
+            }
             stages.into()
         }
     }
 }
 
-fn count(reply: &Document, key: &str) -> u64 {
-    reply.get(key).and_then(as_number).unwrap_or_default() as u64
+fn count(reply: &Document, key: &str) -> i64 {
+    reply.get(key).and_then(as_number).unwrap_or_default() as i64
 }
 
-/// A failure as an entry of a 207's `errors`.
-fn report((index, code, text): Failure) -> Document {
-    let (index, message) = (index as i64, || refusal(code, &text).to_string());
-    match ServerCode::from_repr(code) {
-        Some(ServerCode::DuplicateKey) => doc! { "index": index, "httpStatus": 409 },
-        Some(ServerCode::BadValue) => doc! { "index": index, "httpStatus": 400, "message": message() },
-        _ => doc! { "index": index, "mongodbErrorCode": code, "httpStatus": 404, "message": message() },
-    }
+fn worded((index, server_code, text): Failure) -> WriteFailure {
+    let message = || refusal(server_code, &text).to_string();
+    let cause = match ServerCode::from_repr(server_code) {
+        Some(ServerCode::DuplicateKey) => FailureCause::Duplicate,
+        Some(ServerCode::BadValue) => FailureCause::BadValue(message()),
+        _ => FailureCause::Other { server_code, message: message() },
+    };
+    WriteFailure { index, cause }
 }
 
 fn write_errors(reply: &Document) -> Vec<Failure> {

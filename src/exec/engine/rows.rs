@@ -5,30 +5,25 @@ use bson::RawDocument;
 use super::Job;
 use crate::base::ejson::{JsonMode, write_document};
 use crate::base::error::{Error, Result};
-use crate::config::settings::Limits;
 use crate::request::outcome::Data;
-
-/// Kept free of an agent's budget, for the cursor and hints around the array.
-const ENVELOPE_BYTES: usize = 1200;
+use crate::request::profile::ResultPolicy;
 
 /// A JSON array in the making.
 pub(crate) struct Rows {
     json: String,
     mode: JsonMode,
     count: usize,
-    budget: usize,
-    for_agent: bool,
+    policy: ResultPolicy,
 }
 
 impl Rows {
-    pub fn new(job: &Job<'_>, limits: &Limits) -> Self {
-        let for_agent = job.profile.agent().is_some();
-        let budget = if for_agent {
-            limits.max_result_bytes - ENVELOPE_BYTES.min(limits.max_result_bytes / 4)
-        } else {
-            limits.max_response_bytes
-        };
-        Self { json: String::from("["), mode: job.json, count: 0, budget, for_agent }
+    pub fn new(job: &Job<'_>) -> Self {
+        Self { json: String::from("["), mode: job.json, count: 0, policy: job.profile.results }
+    }
+
+    /// How many more bytes fit.
+    pub fn room(&self) -> usize {
+        self.policy.max_bytes.saturating_sub(self.json.len())
     }
 
     pub fn count(&self) -> usize {
@@ -37,7 +32,7 @@ impl Rows {
 
     /// Makes room for documents that take about `bytes` in BSON.
     pub fn expect(&mut self, bytes: usize) {
-        self.json.reserve((bytes + bytes / 4).min(self.budget));
+        self.json.reserve(bytes.saturating_add(bytes / 4).min(self.policy.max_bytes));
     }
 
     /// Adds `document` if it fits.
@@ -52,7 +47,7 @@ impl Rows {
             self.json.push(',');
         }
         write(&mut self.json, self.mode)?;
-        let fits = self.json.len() < self.budget;
+        let fits = self.json.len() < self.policy.max_bytes;
         if fits {
             self.count += 1
         } else {
@@ -63,9 +58,12 @@ impl Rows {
 
     /// The error for a result that does not fit and cannot be continued.
     pub fn overflow(&self, advice: &str) -> Error {
-        let what = if self.count == 0 { "One document" } else { "The result" };
-        let setting = if self.for_agent { "max_result_bytes" } else { "max_response_bytes" };
-        Error::limit(format!("{what} is larger than limits.{setting} allows")).with_hint(advice)
+        self.too_large(if self.count == 0 { "One document" } else { "The result" }, advice)
+    }
+
+    /// The error for `what`, which does not fit.
+    pub fn too_large(&self, what: &str, advice: &str) -> Error {
+        Error::limit(format!("{what} is larger than limits.{} allows", self.policy.setting)).with_hint(advice)
     }
 
     pub fn finish(mut self) -> Data {

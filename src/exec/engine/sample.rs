@@ -13,6 +13,7 @@ use crate::base::document::Mask;
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::model::metadata::Collection;
 use crate::model::schema::Fields;
+use crate::request::budget::Budget;
 
 const NEWEST: u32 = 150;
 const OLDEST: u32 = 50;
@@ -107,7 +108,8 @@ impl Engine {
 
     async fn sample_documents(&self, readable: &Readable) -> Result<Vec<Document>> {
         let read = async |ends: &[_]| {
-            self.lookup(ends, (NEWEST + OLDEST) as usize, Instant::now() + TIME_LIMIT).await
+            let budget = Budget::new(TIME_LIMIT, self.settings.limits.max_response_bytes);
+            self.lookup(ends, (NEWEST + OLDEST) as usize, &budget).await
         };
         match read(&[readable.ends(NEWEST, true), readable.ends(OLDEST, false)]).await {
             Ok(mut found) => {
@@ -145,9 +147,12 @@ fn visible_index(index: &Document, mask: &Mask) -> Option<Document> {
     if keys.remove("_fts").and(keys.remove("_ftsx")).is_some() {
         keys.extend(index.get_document("weights").ok()?.keys().map(|field| (field.clone(), "text".into())));
     }
-    let mut shown = keys.keys().all(|field| mask.shows(field)).then(|| doc! { "keys": keys })?;
-    shown.extend(
-        index.get_bool("unique").is_ok_and(|unique| unique).then(|| ("unique".to_owned(), true.into())),
-    );
+    if !keys.keys().all(|field| mask.shows(field)) {
+        return None;
+    }
+    let mut shown = doc! { "keys": keys };
+    if index.get_bool("unique").is_ok_and(|unique| unique) {
+        shown.insert("unique", true);
+    }
     Some(shown)
 }

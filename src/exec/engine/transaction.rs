@@ -9,6 +9,7 @@ use mongodb::options::{ReadConcern, WriteConcern};
 
 use super::Job;
 use crate::base::error::Result;
+use crate::request::budget::Budget;
 use crate::store::server_error::unconfirmed_write;
 
 const LONGEST_PAUSE_MS: u64 = 100;
@@ -31,7 +32,7 @@ pub(super) async fn commit(session: &mut ClientSession, job: &Job<'_>) -> Result
                 if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT)
                     && !error.contains_label(TRANSIENT_TRANSACTION_ERROR) =>
             {
-                if !pause(attempt, job.deadline).await {
+                if !pause(attempt, job.budget).await {
                     return Err(unconfirmed_write(error.kind));
                 }
             }
@@ -51,10 +52,10 @@ pub(super) async fn abort(session: &mut ClientSession) {
 }
 
 /// Waits a random, growing time before another attempt. Returns whether there is time for one.
-pub(super) async fn pause(attempt: u32, deadline: Instant) -> bool {
+pub(super) async fn pause(attempt: u32, budget: &Budget) -> bool {
     let pause =
         Duration::from_millis(fastrand::u64(1..=2_u64.saturating_pow(attempt + 1).min(LONGEST_PAUSE_MS)));
-    let in_time = Instant::now() + pause < deadline;
+    let in_time = Instant::now() + pause < budget.deadline();
     if in_time {
         tokio::time::sleep(pause).await;
     }

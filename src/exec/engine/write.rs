@@ -11,7 +11,8 @@ use crate::access::acl::{Authorized, BoundWrite};
 use crate::base::document::{ETAG, Mask, all_of};
 use crate::base::error::{Error, Result};
 use crate::request::operation::{Modification, Mutation, Write, WriteMode};
-use crate::request::outcome::{Preview, Written};
+use crate::request::outcome::{Preview, WriteOutcome, Written};
+use crate::request::profile::{BatchWrites, FilteredWrites, WritePolicy};
 use crate::store::definitions::Change;
 use crate::store::records::Keys;
 
@@ -32,20 +33,20 @@ pub(super) struct CheckedWrite<'a> {
 }
 
 impl Engine {
-    pub async fn write(&self, job: &Job<'_>, authorized: Authorized<BoundWrite>) -> Result<Written> {
+    pub async fn write(&self, job: &Job<'_>, authorized: Authorized<BoundWrite>) -> Result<WriteOutcome> {
         let checked = self.check_write(job, authorized).await?;
-        let written = self.guarded(job, checked.atomicity(), &checked).await?;
+        let outcome = self.guarded(job, checked.atomicity(), &checked).await?;
         let Write { ns, mutation, .. } = &checked.write;
         if checked.checks.special == Some(Special::Users) && mutation.deletes() && self.cluster.state_writable
         {
-            let revoked = Keys::new(&self.cluster.client).revoke_all_of(&written.ids).await;
-            revoked.unwrap_or_else(
-                |error| tracing::warn!(%error, "the keys of a deleted user are still stored"),
-            );
+            let revoked = Keys::new(&self.cluster.client).revoke_all_of(outcome.written().ids()).await;
+            if let Err(error) = revoked {
+                tracing::warn!(%error, "the keys of a deleted user are still stored");
+            }
             self.publish([Change::Keys(None)]).await;
         }
         self.publish(Change::of_write(ns, mutation.id().and_then(Bson::as_str), &self.settings)).await;
-        Ok(written)
+        Ok(outcome)
     }
 
     /// One write inside a transaction that is already open.
@@ -54,7 +55,7 @@ impl Engine {
         job: &Job<'_>,
         session: &Session,
         authorized: Authorized<BoundWrite>,
-    ) -> Result<Written> {
+    ) -> Result<WriteOutcome> {
         self.check_write(job, authorized).await?.attempt(session).await
     }
 
@@ -68,9 +69,7 @@ impl Engine {
         } else {
             Checks::of(&authorized, job.snapshot, &self.settings)?
         };
-        if job.profile.agent().is_some() {
-            self.check_agent_limits(&authorized)?;
-        }
+        self.check_policy(&job.profile.writes, &authorized)?;
         let BoundWrite { mut write, mask, blind, .. } = authorized.into_inner();
         let (etag, is_batch) = (ObjectId::new(), matches!(write.mutation, Mutation::StoreMany(..)));
         let mut chosen_ids = Vec::new();
@@ -92,7 +91,9 @@ impl Engine {
         }
         if checks.special == Some(Special::Apps) {
             super::apps::check_distinct(write.mutation.documents_mut())?;
-            write.mutation.update_mut().into_iter().for_each(super::apps::update_to_stored);
+            if let Some(update) = write.mutation.update_mut() {
+                super::apps::update_to_stored(update);
+            }
         }
         match &mut write.mutation {
             Mutation::Update(_, Modification::Operators(update), _) => update.set(ETAG, etag),
@@ -104,16 +105,22 @@ impl Engine {
         Ok(CheckedWrite { engine: self, job, write, mask, blind, checks, etag, chosen_ids })
     }
 
-    fn check_agent_limits(&self, bound: &BoundWrite) -> Result<()> {
+    fn check_policy(&self, policy: &WritePolicy, bound: &BoundWrite) -> Result<()> {
         let most = self.settings.limits.max_batch;
         match &bound.write.mutation {
-            Mutation::StoreMany(documents, _) if documents.len() > most => {
+            Mutation::StoreMany(documents, _)
+                if policy.batches == BatchWrites::AllOrNothing && documents.len() > most =>
+            {
                 Err(Error::limit(format!("A batch may have at most {most} documents (limits.max_batch)"))
                     .with_hint("Send several smaller batches."))
             }
-            filtered if filtered.is_filtered() && !bound.readable => Err(Error::forbidden(
-                "A filtered write is previewed first, so it needs permission to read the collection",
-            )),
+            filtered
+                if filtered.is_filtered() && policy.filtered != FilteredWrites::AtOnce && !bound.readable =>
+            {
+                Err(Error::forbidden(
+                    "A filtered write is previewed first, so it needs permission to read the collection",
+                ))
+            }
             _ => Ok(()),
         }
     }
@@ -139,15 +146,19 @@ impl Engine {
 
 impl CheckedWrite<'_> {
     fn atomicity(&self) -> Atomicity {
-        let for_agent = self.job.profile.agent().is_some();
+        let policy = &self.job.profile.writes;
         let needed_for = match &self.write.mutation {
             Mutation::Update(..) | Mutation::UpdateMany(_) if self.checks.reads_back() => {
                 Some("Validating an update")
             }
-            Mutation::StoreMany(documents, _) if for_agent && documents.len() > 1 => {
+            Mutation::StoreMany(documents, _)
+                if policy.batches == BatchWrites::AllOrNothing && documents.len() > 1 =>
+            {
                 Some("An all-or-nothing batch")
             }
-            filtered if for_agent && filtered.is_filtered() => Some("A confirmed write"),
+            filtered if filtered.is_filtered() && policy.filtered != FilteredWrites::AtOnce => {
+                Some("A confirmed write")
+            }
             _ => None,
         };
         let info =
@@ -159,42 +170,41 @@ impl CheckedWrite<'_> {
         }
     }
 
-    fn preview(&self, matched: u64, ids: &[Bson], confirm: Option<String>) -> Option<Preview> {
+    fn preview(&self, matched: usize, ids: &[Bson], confirm: Option<String>) -> Preview {
         let shown = if self.mask.shows("_id") { SAMPLE_IDS } else { 0 };
-        Some(Preview { matched, sample_ids: ids.iter().take(shown).cloned().collect(), confirm })
+        Preview { matched, sample_ids: ids.iter().take(shown).cloned().collect(), confirm }
     }
 
     /// Finds the rows first wherever they must be confirmed, checked or known.
-    async fn attempt_filtered(&self, session: &mut ClientSession) -> Result<Written> {
-        let (engine, job, agent) = (self.engine, self.job, self.job.profile.agent());
+    async fn attempt_filtered(&self, session: &mut ClientSession) -> Result<WriteOutcome> {
+        let (engine, job, policy) = (self.engine, self.job, &self.job.profile.writes);
         let filter = self.write.filter.clone();
         let needs_ids = if self.write.mutation.deletes() {
             self.checks.special == Some(Special::Users)
         } else {
             self.checks.reads_back()
         };
-        if agent.is_none() && !needs_ids {
-            return self.change_many(session, filter).await;
+        if policy.filtered == FilteredWrites::AtOnce && !needs_ids {
+            return self.change_many(session, filter, Vec::new()).await.map(WriteOutcome::Stored);
         }
         let matched = engine.matching(job, session, &self.write.ns, filter.clone()).await?;
-        let confirm = agent.and_then(|call| call.confirm.as_deref());
-        if let Some(token) = confirm {
+        if let FilteredWrites::Confirmed(token) = &policy.filtered {
             engine.redeem_confirmation(job, session, token, &matched).await?;
         }
         let these = doc! { "_id": { "$in": &matched.ids } };
-        let mut written = self.change_many(session, all_of([these.clone(), filter])).await?;
+        let written = self.change_many(session, all_of([these.clone(), filter]), matched.ids.clone()).await?;
         self.check_stored(session, these).await?;
-        if let Some(call) = agent.filter(|call| call.dry_run || confirm.is_none()) {
-            let token = (!call.dry_run).then(|| engine.issue_confirmation(job, &matched)).transpose()?;
-            written.preview = self.preview(matched.ids.len() as u64, &matched.ids, token);
+        if !policy.only_previews(&self.write.mutation) {
+            return Ok(WriteOutcome::Stored(written));
         }
-        Ok(Written { ids: matched.ids, ..written })
+        let token = if policy.dry_run { None } else { Some(engine.issue_confirmation(job, &matched)?) };
+        Ok(WriteOutcome::Previewed(written, self.preview(matched.ids.len(), &matched.ids, token)))
     }
 }
 
 #[async_trait]
 impl Work for CheckedWrite<'_> {
-    async fn attempt(&self, session: &Session) -> Result<Written> {
+    async fn attempt(&self, session: &Session) -> Result<WriteOutcome> {
         let session = &mut *session.lock().await;
         let mut written = match &self.write.mutation {
             Mutation::Store(document, mode) => self.store_one(session, document, *mode).await?,
@@ -206,14 +216,16 @@ impl Work for CheckedWrite<'_> {
             Mutation::Delete(id) => self.delete_one(session, id).await?,
             Mutation::UpdateMany(_) | Mutation::DeleteMany => return self.attempt_filtered(session).await,
         };
-        if self.job.profile.agent().is_some_and(|call| call.dry_run) {
-            let count = written.ids.len() as u64;
-            // Generated ids would be others in the real write.
-            if self.write.mutation.only_inserts() {
-                written.ids.clone_from(&self.chosen_ids);
-            }
-            written.preview = self.preview(count, &written.ids, None);
+        if !self.job.profile.writes.dry_run {
+            return Ok(WriteOutcome::Stored(written));
         }
-        Ok(written)
+        let matched = written.ids().len();
+        // Generated ids would be others in the real write.
+        if self.write.mutation.only_inserts() {
+            let (counts, ids) = (written.counts(), self.chosen_ids.clone());
+            written = Written::Batch { counts, ids, version: self.etag, failures: Vec::new() };
+        }
+        let preview = self.preview(matched, written.ids(), None);
+        Ok(WriteOutcome::Previewed(written, preview))
     }
 }

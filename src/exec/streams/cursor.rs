@@ -8,9 +8,12 @@ use futures::stream::BoxStream;
 use mongodb::Client;
 use mongodb::change_stream::ChangeStream;
 use mongodb::change_stream::event::ResumeToken;
-use mongodb::options::{ChangeStreamOptions, FullDocumentBeforeChangeType, FullDocumentType};
+use mongodb::options::{
+    ChangeStreamOptions, Collation, CollationStrength, FullDocumentBeforeChangeType, FullDocumentType,
+};
 
 use super::event::token_of;
+use crate::base::document::as_number;
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 use crate::request::operation::BoundStream;
 use crate::store::server_error::ServerCode;
@@ -143,7 +146,8 @@ impl StreamOpener {
         &self,
         mut options: ChangeStreamOptions,
     ) -> mongodb::error::Result<ChangeStream<RawDocumentBuf>> {
-        let BoundStream { ns, stages, images, .. } = &self.stream;
+        let BoundStream { ns, stages, collation, images, .. } = &self.stream;
+        options.collation = collation.as_ref().map(driver_collation).transpose()?;
         // A row filter would silently drop an event whose image is missing.
         options.full_document =
             Some(if *images { FullDocumentType::Required } else { FullDocumentType::UpdateLookup });
@@ -153,6 +157,23 @@ impl StreamOpener {
         let stages = stages.iter().cloned().chain([trim_large_updates()]);
         Ok(collection.watch().with_options(options).pipeline(stages).await?.with_type())
     }
+}
+
+/// A collation as MongoDB lists it, in the type that the driver takes.
+fn driver_collation(listed: &Document) -> mongodb::error::Result<Collation> {
+    let (text, flag) = (|key| listed.get_str(key).ok(), |key| listed.get_bool(key).ok());
+    let strength = listed.get("strength").and_then(as_number);
+    Ok(Collation::builder()
+        .locale(text("locale").unwrap_or("simple"))
+        .strength(strength.map(|level| CollationStrength::try_from(level as u32)).transpose()?)
+        .case_level(flag("caseLevel"))
+        .case_first(text("caseFirst").map(str::parse).transpose()?)
+        .numeric_ordering(flag("numericOrdering"))
+        .alternate(text("alternate").map(str::parse).transpose()?)
+        .max_variable(text("maxVariable").map(str::parse).transpose()?)
+        .normalization(flag("normalization"))
+        .backwards(flag("backwards"))
+        .build())
 }
 
 /// A stage that keeps an event within [`MAX_EVENT_BYTES`]. `$bsonSize` of the whole event would itself fail.

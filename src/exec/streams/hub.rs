@@ -87,9 +87,9 @@ impl Hub {
         subscriber: Subscriber,
     ) -> Result<Subscription> {
         self.require_change_streams()?;
-        let BoundStream { ns, stages, images, is_restricted, audience_field, .. } = &**stream;
+        let BoundStream { ns, stages, collation, images, is_restricted, audience_field, .. } = &**stream;
         let key = (
-            doc! { "ns": ns.to_string(), "stages": stages, "images": images, "restricted": is_restricted, "audience": audience_field }
+            doc! { "ns": ns.to_string(), "stages": stages, "collation": collation, "images": images, "restricted": is_restricted, "audience": audience_field }
                 .to_vec()?,
             subscriber.json,
         );

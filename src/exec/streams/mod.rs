@@ -13,5 +13,4 @@ pub(crate) use event::Event;
 pub(crate) use hub::{Hub, Subscriber};
 pub(crate) use id::LAST_EVENT_ID;
 pub(crate) use inbox::Reason;
-pub(crate) use poll::Poll;
 pub(crate) use subscription::Subscription;

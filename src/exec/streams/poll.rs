@@ -11,7 +11,7 @@ use super::{Event, Hub};
 use crate::access::acl::Authorized;
 use crate::base::error::{Error, Result};
 use crate::exec::engine::{Job, Rows};
-use crate::request::operation::BoundStream;
+use crate::request::operation::{BoundStream, Poll};
 use crate::request::outcome::Data;
 
 const QUICK_READ: Duration = Duration::from_millis(10);
@@ -22,16 +22,6 @@ const TOO_LARGE: &str =
     "The first event is too large, so its document is left out. Read that with `get` and `keys`.";
 const DROPPED: &str =
     "The collection was dropped or renamed. The next poll follows whatever has its name since.";
-
-/// What one poll asks for.
-pub(crate) struct Poll {
-    pub audience: Option<String>,
-    /// Without one, the poll starts now.
-    pub cursor: Option<String>,
-    /// How long to wait for the first event.
-    pub wait: Duration,
-    pub max_events: usize,
-}
 
 impl Hub {
     /// The events after the poll's cursor. `stop` ends the wait early.
@@ -61,7 +51,7 @@ impl Hub {
         )
         .await?;
 
-        let (mut rows, mut hints) = (Rows::new(job, &self.settings.limits), Vec::new());
+        let (mut rows, mut hints) = (Rows::new(job), Vec::new());
         while rows.count() < max_events {
             let Some(raw) = events.next_if_any().await? else {
                 token = events.position();
@@ -73,6 +63,7 @@ impl Hub {
                     || Instant::now() >= until
                     || self.shutdown.is_cancelled()
                     || stop.is_cancelled()
+                    || job.time_left().is_err()
                 {
                     break;
                 }

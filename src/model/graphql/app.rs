@@ -8,7 +8,7 @@ use bson::{Bson, Document};
 use super::model::Model;
 use super::prepare::{self, Prepared};
 use super::sdl::Sdl;
-use super::{Caller, DocumentLoader, Limits, Reply, Request, run, schema};
+use super::{Caller, DocumentLoader, GraphQlRequest, Limits, Reply, run, schema};
 use crate::config::settings::Settings;
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape;
@@ -93,7 +93,7 @@ impl Service {
     }
 
     /// Validates a request against the schema and the limits.
-    pub fn prepare(&self, request: &Request) -> Result<Prepared, Reply> {
+    pub fn prepare(&self, request: &GraphQlRequest) -> Result<Prepared, Reply> {
         prepare::prepare(&self.model, &self.schema, request, &self.limits).map_err(Reply::refused)
     }
 

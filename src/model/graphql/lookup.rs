@@ -7,11 +7,11 @@ use bson::{Bson, Document, doc};
 
 use super::scalars::whole;
 use super::sdl::Field;
-use crate::base::document::{elements, find_key, only_field, path, single};
+use crate::base::document::{elements, only_field, path, single};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
-use crate::model::pipeline::{Template, check_is_data};
+use crate::model::pipeline::{OperatorPolicy, Template, check_is_data};
 
 const DEFAULT_LIMIT: i64 = 100;
 const DEFAULT_BATCH_SIZE: usize = 100;
@@ -62,10 +62,8 @@ impl Lookup {
             Some(_) => return Err(Error::invalid("`stages` must be an array")),
             None => query_stages(mapping, max_page)?,
         };
-        let template = Template::parse(&stages).map_err(|error| error.within("stages"))?;
-        if let Some(stage) =
-            template.stages().find_map(|(stage, _)| find_key(stage, &|key| matches!(key, "$out" | "$merge")))
-        {
+        let template = Template::parse(&stages, settings).map_err(|error| error.within("stages"))?;
+        if let Some(stage) = template.writing_stage() {
             return Err(Error::invalid(format!("`{stage}` writes, and mappings only read")));
         }
         let allow_disk_use = mapping.get_bool("allowDiskUse").unwrap_or(false);
@@ -96,7 +94,7 @@ impl Lookup {
                 Error::invalid(format!("the field has no argument `{name}`")).suggesting(name, arguments())
             );
         }
-        self.template.stages().try_for_each(|(stage, _)| settings.aggregation.check_names(stage))
+        OperatorPolicy(settings).check_template(&self.template)
     }
 
     /// The stages to run, or none if the result is known to be empty.
@@ -131,10 +129,12 @@ impl Lookup {
             let skip = take_count("skip")?.unwrap_or(0);
             check_limit(limit, self.max_page)?;
             stages.retain(|stage| !stage.get("$sort").is_some_and(is_blank));
-            stages.extend((skip > 0).then(|| doc! { "$skip": skip }));
+            if skip > 0 {
+                stages.push(doc! { "$skip": skip });
+            }
         }
         stages.push(doc! { "$limit": if self.is_list { limit } else { 1 } });
-        Ok((limit > 0).then_some(stages))
+        Ok(if limit > 0 { Some(stages) } else { None })
     }
 
     /// Refuses a result that the page size has cut short.

@@ -22,23 +22,34 @@ pub(crate) mod sdl;
 mod syntax;
 mod type_resolver;
 
+use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use app::{App, RunAs, Service};
-pub(crate) use apps::Apps;
 use bson::{Bson, Document};
-pub(crate) use prepare::Prepared;
-pub(crate) use reply::Reply;
-pub(crate) use request::Request;
 
 use crate::base::ejson::JsonMode;
 use crate::base::error::Result;
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
 
+pub(crate) use app::{App, RunAs, Service};
+pub(crate) use apps::Apps;
+pub(crate) use prepare::Prepared;
+pub(crate) use reply::Reply;
+pub(crate) use request::GraphQlRequest;
+
 /// The hint for a query that asks for too much.
 pub(crate) const HOW_TO_NARROW: &str =
     "Select fewer fields, or narrow the query with its filter and limit arguments.";
+
+/// A query for an app.
+#[derive(Debug)]
+pub(crate) struct QueryApp {
+    pub service: Arc<Service>,
+    pub run_as: RunAs,
+    /// The valid query, or the reply that refuses it.
+    pub query: Result<Prepared, Reply>,
+}
 
 /// Where an app's documents come from.
 pub(crate) trait DocumentLoader: Sync {

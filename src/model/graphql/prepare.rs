@@ -16,7 +16,7 @@ use futures::FutureExt;
 
 use super::model::Model;
 use super::reply::{Classification, Fault};
-use super::request::Request;
+use super::request::GraphQlRequest;
 use super::sdl::{self, Argument, Kind};
 use super::{Limits, bounds, input, syntax};
 
@@ -37,7 +37,7 @@ pub(crate) struct Prepared {
 pub(super) fn prepare(
     model: &Model,
     schema: &Schema,
-    request: &Request,
+    request: &GraphQlRequest,
     limits: &Limits,
 ) -> Result<Prepared, Vec<Fault>> {
     let document = parse(&request.query, limits)?;

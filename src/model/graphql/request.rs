@@ -8,13 +8,13 @@ use crate::base::error::{Error, Result};
 
 /// A query as it was sent, not yet parsed.
 #[derive(Debug, Default)]
-pub(crate) struct Request {
+pub(crate) struct GraphQlRequest {
     pub(super) query: String,
     pub(super) variables: Variables,
     pub(super) operation_name: Option<String>,
 }
 
-impl Request {
+impl GraphQlRequest {
     /// Reads `application/graphql`: the bare query.
     pub fn from_text(body: &[u8]) -> Result<Self> {
         let query = std::str::from_utf8(body).map_err(|_| Error::invalid("The query is not UTF-8"))?;

@@ -30,6 +30,7 @@ pub(crate) struct CollectionInfo {
     /// Capped and time-series collections cannot be written in a transaction.
     pub refuses_transactions: bool,
     pub has_images: bool,
+    pub collation: Option<Box<Document>>,
     /// The fields that MongoDB's own `$jsonSchema` validator declares.
     pub validated_fields: Fields,
 }
@@ -43,6 +44,10 @@ impl CollectionInfo {
             view_on: path::get(entry, "options.viewOn").and_then(Bson::as_str).map(str::to_owned),
             refuses_transactions: is_on("options.capped") || path::get(entry, "options.timeseries").is_some(),
             has_images: is_on("options.changeStreamPreAndPostImages.enabled"),
+            collation: path::get(entry, "options.collation")
+                .and_then(Bson::as_document)
+                .cloned()
+                .map(Box::new),
             validated_fields: validator
                 .map(|schema| Fields::from_schema(&to_value(schema, JsonMode::Standard)))
                 .unwrap_or_default(),

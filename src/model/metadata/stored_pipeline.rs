@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use crate::base::document::{only_field, path};
 use crate::config::settings::{Settings, Strictness};
 use crate::model::block::{BlockKind, McpBlock, revision_of};
-use crate::model::pipeline::{Parameter, Template, Usage};
+use crate::model::pipeline::{OperatorPolicy, Parameter, Template, Usage};
 use crate::model::problem::Reader;
 
 const PIPELINE_TYPES: [&str; 5] = ["pipeline", "aggregation", "aggregate", "ap", "aggregationpipeline"];
@@ -59,7 +59,7 @@ impl StoredPipeline {
             if entry.text("type").is_some_and(|name| !PIPELINE_TYPES.contains(&spelling(name).as_str())) {
                 entry.error("type", "must be `pipeline`; MongoDB has retired map-reduce");
             }
-            let template = Template::parse(entry.require("stages").array("stages")?);
+            let template = Template::parse(entry.require("stages").array("stages")?, settings);
             let template = template.map_err(|error| {
                 let (index, message) = error.message().split_once(": ").unwrap_or(("", error.message()));
                 entry.error(&format!("stages{index}"), message);
@@ -91,7 +91,7 @@ impl StoredPipeline {
 
     /// Whether it ends in `$out` or `$merge`.
     pub fn writes(&self) -> bool {
-        self.template.stages().any(|(stage, _)| stage.contains_key("$out") || stage.contains_key("$merge"))
+        self.template.writing_stage().is_some()
     }
 
     fn declare_variables(&mut self, block: Option<&McpBlock>) {
@@ -146,11 +146,10 @@ impl StoredPipeline {
         for name in block.params.keys().filter(|name| !is_used(name)) {
             entry.warn(&format!("mcp.params.{name}"), "is declared but no stage uses it. Remove it");
         }
-        if let Err(refusal) =
-            self.template.stages().try_for_each(|(stage, _)| settings.aggregation.check_names(stage))
-        {
-            entry.warn("stages", format_args!("{refusal}. Change the stage, or the `aggregation` settings"));
-            self.warnings.push(format!("It cannot be called. {refusal}."));
+        if let Err(refusal) = OperatorPolicy(settings).check_template(&self.template) {
+            let advice = refusal.hint().unwrap_or("Change the stage, or the `aggregation` settings");
+            entry.warn("stages", format_args!("{}. {advice}", refusal.message()));
+            self.warnings.push(format!("It cannot be called. {}.", refusal.message()));
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::base::document::{Projection, Update, any_leaf, as_number, path};
 use crate::base::ejson::{JsonMode, to_json};
 use crate::config::settings::Settings;
 use crate::model::escape::unescape;
-use crate::model::pipeline::{Context, substitute};
+use crate::model::pipeline::{OperatorPolicy, Position, substitute};
 use crate::model::problem::{Problems, Reader};
 
 const BLOCK_FIELDS: [&str; 8] = [
@@ -73,8 +73,10 @@ impl Permission {
             let predicate =
                 predicate.and_then(|parsed| parsed.map_err(|error| reader.error("predicate", error)).ok());
             let block = unescape(reader.document("mongo").cloned().unwrap_or_default());
-            let rules =
-                read_rules(&mut Reader { document: &block, path: "mongo".into(), problems: reader.problems });
+            let rules = read_rules(
+                &mut Reader { document: &block, path: "mongo".into(), problems: reader.problems },
+                settings,
+            );
             let published = path::get(stored, "mcp.publish").and_then(Bson::as_str) != Some("never");
             Some(Self {
                 id: stored.get("_id").cloned().unwrap_or_default(),
@@ -120,7 +122,7 @@ pub(crate) fn name_of(id: &Bson) -> String {
     }
 }
 
-fn read_rules(block: &mut Reader<'_, '_>) -> Rules {
+fn read_rules(block: &mut Reader<'_, '_>, settings: &Settings) -> Rules {
     block.only(&BLOCK_FIELDS);
     let written = block.document;
     let mut rule = |key| {
@@ -131,7 +133,7 @@ fn read_rules(block: &mut Reader<'_, '_>) -> Rules {
                 .and_then(|text| path::get(written, text.strip_prefix("@mongoPermissions.")?))
                 .cloned())
         };
-        let resolved = |value| substitute(value, Context::Query, &other_rule).ok()?.as_document().cloned();
+        let resolved = |value| substitute(value, Position::Data, &other_rule).ok()?.as_document().cloned();
         block.typed(key, "an object", resolved).unwrap_or_default()
     };
     let (read_filter, write_filter, merge) = (rule("readFilter"), rule("writeFilter"), rule("mergeRequest"));
@@ -139,7 +141,7 @@ fn read_rules(block: &mut Reader<'_, '_>) -> Rules {
         block.error("mergeRequest", error);
     }
     for (key, filter) in [("readFilter", &read_filter), ("writeFilter", &write_filter)] {
-        if let Some(operator) = crate::base::document::unknown_filter_operator(filter) {
+        if let Some(operator) = OperatorPolicy(settings).unknown_query_operator(filter) {
             block.error(key, format_args!("`{operator}` is not a query operator"));
         }
     }
@@ -151,13 +153,13 @@ fn read_rules(block: &mut Reader<'_, '_>) -> Rules {
         bulk_patch: flag("allowBulkPatch"),
         bulk_delete: flag("allowBulkDelete"),
         write_mode: flag("allowWriteMode"),
-        projection: has_projection
-            .then(|| {
-                block.typed("projectResponse", "an object whose values are all 0 or all 1", |flags| {
-                    Projection::parse(flags.as_document()?)
-                })
+        projection: if has_projection {
+            block.typed("projectResponse", "an object whose values are all 0 or all 1", |flags| {
+                Projection::parse(flags.as_document()?)
             })
-            .flatten(),
+        } else {
+            None
+        },
         read_filter,
         write_filter,
         merge,

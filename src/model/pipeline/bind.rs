@@ -2,6 +2,7 @@
 
 use bson::{Bson, Document, doc};
 
+use super::Position;
 use crate::base::document::{any_leaf, find_key_in};
 use crate::base::error::{Error, Result};
 
@@ -16,51 +17,17 @@ impl<F: Fn(&str) -> Option<Bson>> Variables for F {
     }
 }
 
-/// How MongoDB reads the value in some place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Context {
-    /// A list of stages, or one stage.
-    Stage,
-    /// A filter, or any other place where strings are plain text.
-    Query,
-    /// Where `"$a"` reads a field.
-    Expression,
-    /// The options of a stage that has both filters and expressions.
-    Options,
-    /// Under `$literal`.
-    Literal,
-}
-
-impl Context {
-    /// The context of the value under `key`.
-    pub fn under(self, key: &str) -> Self {
-        match (self, key) {
-            (Self::Literal, _) | (Self::Expression, "$literal") => Self::Literal,
-            (Self::Stage, "$match") | (Self::Options, "query" | "restrictSearchWithMatch" | "filter") => {
-                Self::Query
-            }
-            (Self::Stage, "$search" | "$searchMeta") => Self::Query,
-            (Self::Stage, "$geoNear" | "$graphLookup" | "$lookup" | "$unionWith" | "$vectorSearch") => {
-                Self::Options
-            }
-            (Self::Stage, "$facet") | (Self::Options, "pipeline") => Self::Stage,
-            // The name of a facet.
-            (Self::Stage, _) if !key.starts_with('$') => Self::Stage,
-            (Self::Query, key) if key != "$expr" => Self::Query,
-            _ => Self::Expression,
-        }
-    }
-
-    /// `value` in a form that this place cannot take for a field reference.
+impl Position {
+    /// `value` in a form that this place cannot take for a field reference or an expression.
     pub fn quote(self, value: Bson) -> Bson {
-        let reads_fields = !matches!(self, Self::Query | Self::Literal);
-        if reads_fields
-            && any_leaf(&value, &mut |leaf| leaf.as_str().is_some_and(|text| text.starts_with('$')))
+        let is_marked = |text: &str| text.starts_with('$');
+        if self.reads_fields()
+            && (any_leaf(&value, &mut |leaf| leaf.as_str().is_some_and(is_marked))
+                || find_key_in(&value, &is_marked).is_some())
         {
-            doc! { "$literal": value }.into()
-        } else {
-            value
+            return doc! { "$literal": value }.into();
         }
+        value
     }
 }
 
@@ -71,13 +38,13 @@ pub(crate) fn check_is_data(name: &str, value: &Bson) -> Result<()> {
             "The variable `{name}` holds the operator `{operator}`; variables are data"
         )));
     }
-    let is_program = |leaf: &Bson| {
+    let mut is_program = |leaf: &Bson| {
         matches!(
             leaf,
             Bson::RegularExpression(_) | Bson::JavaScriptCode(_) | Bson::JavaScriptCodeWithScope(_)
         )
     };
-    if any_leaf(value, &mut { is_program }) {
+    if any_leaf(value, &mut is_program) {
         return Err(Error::invalid(format!(
             "The variable `{name}` holds a regular expression or code; variables are data"
         )));
@@ -88,22 +55,22 @@ pub(crate) fn check_is_data(name: &str, value: &Bson) -> Result<()> {
 /// Copies `value`, replacing each part for which `replace` has a replacement.
 pub(crate) fn substitute(
     value: &Bson,
-    context: Context,
-    replace: &impl Fn(&Bson, Context) -> Result<Option<Bson>>,
+    position: Position,
+    replace: &impl Fn(&Bson, Position) -> Result<Option<Bson>>,
 ) -> Result<Bson> {
-    if let Some(replacement) = replace(value, context)? {
+    if let Some(replacement) = replace(value, position)? {
         return Ok(replacement);
     }
     match value {
         Bson::Array(items) => items
             .iter()
-            .map(|item| substitute(item, context, replace))
+            .map(|item| substitute(item, position.of_element(), replace))
             .collect::<Result<_>>()
             .map(Bson::Array),
         Bson::Document(fields) => {
             let fields = fields
                 .iter()
-                .map(|(key, field)| Ok((key.clone(), substitute(field, context.under(key), replace)?)));
+                .map(|(key, field)| Ok((key.clone(), substitute(field, position.under(key), replace)?)));
             fields.collect::<Result<Document>>().map(Bson::Document)
         }
         other => Ok(other.clone()),
@@ -111,14 +78,15 @@ pub(crate) fn substitute(
 }
 
 /// Replaces every `$var` in `value`.
-pub(crate) fn bind_value(value: &Bson, context: Context, variables: &impl Variables) -> Result<Bson> {
-    substitute(value, context, &|part, context| {
+pub(crate) fn bind_value(value: &Bson, position: Position, variables: &impl Variables) -> Result<Bson> {
+    substitute(value, position, &|part, position| {
         let Some((name, default)) = placeholder(part)? else { return Ok(None) };
         match (variables.get(name), default) {
-            (Some(_), _) if context == Context::Stage => {
+            // Text is no stage, and is what the option `whenMatched` of `$merge` takes in place of stages.
+            (Some(given), _) if position == Position::Stage && given.as_str().is_none() => {
                 Err(Error::invalid(format!("The variable `{name}` cannot be a stage")))
             }
-            (Some(given), _) => Ok(Some(context.quote(given))),
+            (Some(given), _) => Ok(Some(position.quote(given))),
             // The operator wrote the default, so it may be anything.
             (None, Some(default)) => Ok(Some(default.clone())),
             (None, None) => Err(Error::invalid(format!("The variable `{name}` is not bound"))

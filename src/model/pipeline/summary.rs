@@ -3,22 +3,23 @@
 use bson::{Bson, Document};
 use indexmap::IndexSet;
 
-use super::Template;
+use super::{FieldEffect, Position, RowOrder, Stage, Template};
 
 /// For example `$match(site, quantity) → $group(category, total)`.
 pub(crate) fn summarize(template: &Template) -> String {
     let describe = |(stage, optional): (&Document, bool)| {
         let mut fields = IndexSet::new();
         let mut text = if optional { "optional ".to_owned() } else { String::new() };
-        for (name, body) in stage {
-            text.push_str(name);
-            match name.as_str() {
-                "$match" => filter_fields(body, &mut fields),
-                "$group" | "$project" | "$addFields" | "$set" | "$sort" | "$facet" => {
-                    output_fields(body, name == "$group", &mut fields)
-                }
-                _ => references(body, &mut fields),
+        text.extend(stage.keys().map(String::as_str));
+        let (stage, body) = Stage::of(stage);
+        match stage.fields {
+            _ if stage.body == Position::Filter => filter_fields(body, &mut fields),
+            FieldEffect::Groups => output_fields(body, true, &mut fields),
+            FieldEffect::Sets | FieldEffect::Projects | FieldEffect::Facets => {
+                output_fields(body, false, &mut fields)
             }
+            _ if stage.order == RowOrder::Sorted => output_fields(body, false, &mut fields),
+            _ => references(body, stage.body, &mut fields),
         }
         if fields.is_empty() { text } else { format!("{text}({})", Vec::from_iter(fields).join(", ")) }
     };
@@ -31,29 +32,34 @@ pub(crate) fn summarize(template: &Template) -> String {
 fn filter_fields<'a>(filter: &'a Bson, fields: &mut IndexSet<&'a str>) {
     for (key, value) in crate::base::document::elements(filter).iter().filter_map(Bson::as_document).flatten()
     {
-        match key.as_str() {
-            "$and" | "$or" | "$nor" => filter_fields(value, fields),
-            "$expr" => references(value, fields),
-            operator if operator.starts_with('$') => {}
-            field => fields.extend([field]),
+        match Position::Filter.under(key) {
+            Position::Filter => filter_fields(value, fields),
+            Position::Expression => references(value, Position::Expression, fields),
+            Position::Condition => fields.extend([key.as_str()]),
+            _ => {}
         }
     }
 }
 
 fn output_fields<'a>(body: &'a Bson, grouping: bool, fields: &mut IndexSet<&'a str>) {
     for (key, value) in body.as_document().into_iter().flatten().filter(|(key, _)| !key.starts_with('$')) {
-        if grouping && key == "_id" { references(value, fields) } else { fields.extend([key.as_str()]) }
+        if grouping && key == "_id" {
+            references(value, Position::Expression, fields)
+        } else {
+            fields.extend([key.as_str()])
+        }
     }
 }
 
-fn references<'a>(expression: &'a Bson, fields: &mut IndexSet<&'a str>) {
-    match expression {
+fn references<'a>(value: &'a Bson, position: Position, fields: &mut IndexSet<&'a str>) {
+    match value {
+        _ if !position.reads_fields() => {}
         Bson::String(text) => fields.extend(text.strip_prefix('$').filter(|field| !field.starts_with('$'))),
-        Bson::Array(items) => items.iter().for_each(|item| references(item, fields)),
+        Bson::Array(items) => items.iter().for_each(|item| references(item, position, fields)),
         Bson::Document(parts) => {
-            let holds_values =
-                |key: &str| ["$literal", "$var", "$match", "query", "restrictSearchWithMatch"].contains(&key);
-            parts.iter().filter(|(key, _)| !holds_values(key)).for_each(|(_, part)| references(part, fields));
+            for (key, part) in parts.iter().filter(|(key, _)| *key != "$var") {
+                references(part, position.under(key), fields);
+            }
         }
         _ => {}
     }

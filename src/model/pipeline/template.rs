@@ -3,10 +3,13 @@
 use bson::{Bson, Document};
 use indexmap::IndexMap;
 
-use super::bind::{Context, Variables, bind_value, placeholder};
-use super::policy::meant_stage;
+use super::bind::{Variables, bind_value, placeholder};
+use super::stages::STAGES;
+use super::{FieldEffect, Position, Stage};
 use crate::base::document::{only_field, path};
 use crate::base::error::{Error, Result};
+use crate::base::nearest::nearest;
+use crate::config::settings::Settings;
 
 /// Stages that may hold `$var` and `$ifvar`.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,16 +36,15 @@ pub(crate) struct Usage {
 
 impl Template {
     /// Checks the form of `stages`. A failure's message starts with the path of the fault.
-    pub fn parse(stages: &[Bson]) -> Result<Self> {
+    pub fn parse(stages: &[Bson], settings: &Settings) -> Result<Self> {
         let mut template = Self { steps: Vec::new(), usages: IndexMap::new() };
         let mut reshaped = false;
         for (index, stage) in stages.iter().enumerate() {
             let at_stage = |error: Error| error.within(format_args!("[{index}]"));
             let step = parse_step(stage).map_err(at_stage)?;
+            step.stages().try_for_each(|stage| check_spelling(stage, settings)).map_err(at_stage)?;
             template.scan_step(&step, reshaped).map_err(at_stage)?;
-            reshaped |= step.stages().any(|stage| {
-                !["$match", "$sort", "$skip", "$limit"].iter().any(|name| stage.contains_key(name))
-            });
+            reshaped |= step.stages().any(|stage| Stage::of(stage).0.fields != FieldEffect::Keeps);
             template.steps.push(step);
         }
         Ok(template)
@@ -60,6 +62,14 @@ impl Template {
             .flat_map(|step| step.stages().map(|stage| (stage, matches!(step, Step::IfBound { .. }))))
     }
 
+    /// The name of the stage that writes a collection, if it has one.
+    pub fn writing_stage(&self) -> Option<&'static str> {
+        self.stages()
+            .map(|(stage, _)| Stage::of(stage).0)
+            .find(|stage| stage.writes())
+            .map(|stage| stage.name)
+    }
+
     /// The stages to run for these variables.
     pub fn bind(&self, variables: &impl Variables) -> Result<Vec<Document>> {
         let chosen = self.steps.iter().filter_map(|step| match step {
@@ -71,7 +81,7 @@ impl Template {
         });
         let bind_stage = |stage: &Document| {
             let fields = stage.iter().map(|(name, body)| {
-                Ok((name.clone(), bind_value(body, Context::Stage.under(name), variables)?))
+                Ok((name.clone(), bind_value(body, Position::Stage.under(name), variables)?))
             });
             fields.collect()
         };
@@ -87,13 +97,25 @@ impl Template {
             self.usages.entry(name.clone()).or_default();
         }
         for (name, body) in step.stages().flatten() {
-            let field = (name == "$match" && !reshaped).then_some("");
-            self.scan(body, field, matches!(step, Step::IfBound { .. }))?;
+            self.scan(
+                body,
+                Position::Stage.under(name),
+                if reshaped { None } else { Some("") },
+                matches!(step, Step::IfBound { .. }),
+            )?;
         }
         Ok(())
     }
 
-    fn scan(&mut self, value: &Bson, field: Option<&str>, conditional: bool) -> Result<()> {
+    /// `field` is the stored field that the filter around `value` tests, as far as that is known.
+    fn scan(
+        &mut self,
+        value: &Bson,
+        position: Position,
+        field: Option<&str>,
+        conditional: bool,
+    ) -> Result<()> {
+        let field = if position.is_in_filter() { field } else { None };
         if let Some((name, default)) = placeholder(value)? {
             let usage = self.usages.entry(name.to_owned()).or_default();
             usage.required |= default.is_none() && !conditional;
@@ -103,16 +125,16 @@ impl Template {
             return Ok(());
         }
         match value {
-            Bson::Array(items) => items.iter().try_for_each(|item| self.scan(item, field, conditional)),
+            Bson::Array(items) => {
+                items.iter().try_for_each(|item| self.scan(item, position.of_element(), field, conditional))
+            }
             Bson::Document(fields) => fields.iter().try_for_each(|(key, inner)| {
                 let field = match key.as_str() {
                     "$ifvar" => return Err(Error::invalid("`$ifvar` must be a stage of its own")),
-                    "$and" | "$or" | "$nor" | "$not" | "$elemMatch" | "$eq" | "$ne" | "$gt" | "$gte"
-                    | "$lt" | "$lte" | "$in" | "$nin" | "$all" => field.map(str::to_owned),
-                    _ if key.starts_with('$') => None,
+                    _ if key.starts_with('$') => field.map(str::to_owned),
                     _ => field.map(|parent| path::join(parent, key)),
                 };
-                self.scan(inner, field.as_deref(), conditional)
+                self.scan(inner, position.under(key), field.as_deref(), conditional)
             }),
             _ => Ok(()),
         }
@@ -153,11 +175,17 @@ fn parse_stage(value: &Bson) -> Result<Document> {
             .is_some_and(|(name, _)| name.starts_with('$') && !["$var", "$ifvar"].contains(&name))
     };
     let stage = value.as_document().filter(is_stage);
-    let stage = stage.ok_or_else(|| Error::invalid("a stage is an object with one key, such as `$match`"))?;
-    match stage.keys().find_map(|name| Some((name, meant_stage(name)?))) {
-        Some((name, meant)) => {
-            Err(Error::invalid(format!("`{name}` is not a stage. Did you mean `{meant}`?")))
+    stage.cloned().ok_or_else(|| Error::invalid("a stage is an object with one key, such as `$match`"))
+}
+
+/// A misspelt stage makes its definition invalid. One unlike any is only refused when it is called.
+fn check_spelling(stage: &Document, settings: &Settings) -> Result<()> {
+    for name in stage.keys().filter(|name| !settings.mongo.extra_operators.contains(name)) {
+        if let Some(meant) = nearest(name, STAGES.iter().map(|stage| stage.name))
+            && !meant.eq_ignore_ascii_case(name)
+        {
+            return Err(Error::invalid(format!("`{name}` is not a stage. Did you mean `{meant}`?")));
         }
-        None => Ok(stage.clone()),
     }
+    Ok(())
 }

@@ -84,6 +84,12 @@ impl Place {
         })
     }
 
+    /// What follows its owner's path, with `{id}` for a document that is not known yet.
+    pub fn template(&self) -> String {
+        let segments = if *self == Self::AnyDocument { vec!["{id}"] } else { self.segments() };
+        segments.into_iter().flat_map(|segment| ["/", segment]).collect()
+    }
+
     fn segments(&self) -> Vec<&str> {
         match self {
             Self::Itself | Self::AnyDocument => vec![],
@@ -166,6 +172,11 @@ impl Route {
             self.segments.iter().take(self.segments.len().saturating_sub(current.segments().len())).cloned();
         let segments = base.chain(place.segments().into_iter().map(str::to_owned)).collect();
         Self { segments, target: Target::Collection(ns.clone(), place) }
+    }
+
+    /// Whether its path leads here, and not to another mount or to one of the server's own paths.
+    pub fn is_reachable(&self, mounts: &[Mount]) -> bool {
+        Self::of_segments(self.segments.clone(), mounts).target == self.target
     }
 
     /// The percent-encoded path.

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use bson::{Document, RawDocumentBuf, doc};
+use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::Client;
 use mongodb::error::Result;
 
-use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
-use crate::model::metadata::{CollectionInfo, Owner};
+use crate::base::document::path;
+use crate::base::namespace::{Namespace, Owner, PROPERTIES, SCHEMAS, is_reserved_db};
+use crate::model::metadata::CollectionInfo;
 use crate::store::server_error::is_unauthorized;
 
 /// All the definitions of one database.
@@ -49,13 +50,31 @@ pub(crate) async fn collections(
         client.database(db).run_cursor_command(command).await?.try_collect::<Vec<Document>>().await
     };
     let entries = match list(false).await {
-        Err(error) if is_unauthorized(&error) => absent_if_unauthorized(list(true).await)?,
+        Err(error) if is_unauthorized(&error) => {
+            let mut entries = absent_if_unauthorized(list(true).await)?;
+            for entry in &mut entries {
+                let collation = collation_of(client, db, entry.get_str("name").unwrap_or_default()).await?;
+                entry.insert("options", doc! { "collation": collation });
+            }
+            entries
+        }
         listed => listed?,
     };
     Ok(entries
         .iter()
         .filter_map(|entry| Some((entry.get_str("name").ok()?.to_owned(), CollectionInfo::read(entry))))
         .collect())
+}
+
+/// Learns it from a query's plan, for a MongoDB user who may read a collection and not its options.
+async fn collation_of(client: &Client, db: &str, coll: &str) -> Result<Option<Bson>> {
+    let explain = doc! { "explain": { "find": coll }, "verbosity": "queryPlanner" };
+    let plan = match client.database(db).run_command(explain).await {
+        Err(error) if is_unauthorized(&error) => return Ok(None),
+        plan => plan?,
+    };
+    let on_shard = || path::get(&plan, "queryPlanner.winningPlan.shards.0.collation");
+    Ok(path::get(&plan, "queryPlanner.collation").or_else(on_shard).cloned())
 }
 
 pub(crate) async fn properties(client: &Client, owner: &Owner) -> Result<Option<Document>> {

@@ -5,6 +5,7 @@ mod clients;
 mod grants;
 mod keys;
 mod orphans;
+mod receipts;
 
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub(crate) use clients::{OAuthClient, OAuthClients};
 pub(crate) use grants::{OAuthGrant, OAuthGrants};
 pub(crate) use keys::{ApiKey, Confinement, Keys};
 pub(crate) use orphans::OrphanedKeys;
+pub(crate) use receipts::Receipt;
 
 /// Raised, with a migration, when stored records change in a way that older code would misread.
 const FORMAT_VERSION: i32 = 1;

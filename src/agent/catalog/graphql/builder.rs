@@ -3,13 +3,14 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use http::Method;
-use serde_json::json;
 
 use super::outline::Outline;
 use crate::agent::catalog::view::{View, examples_of};
-use crate::agent::mcp::{Action, McpResource, Param, ParamType};
+use crate::agent::mcp::McpResource;
+use crate::api::actions::RunGraphQl;
 use crate::base::error::{Error, Result};
 use crate::model::graphql::{App, Service};
+use crate::request::description::Action;
 use crate::request::route::Route;
 
 /// The app's catalog entry, if it has opted in and the caller may reach it.
@@ -21,28 +22,7 @@ pub(super) fn build(view: View<'_>, route: &Route, app: &App) -> Option<McpResou
     let mut revision = DefaultHasher::new();
     (block.revision, app.stored.get_str("schema").ok(), &queries).hash(&mut revision);
 
-    let query = Param::new(ParamType::String)
-        .with_description("A GraphQL query over this resource's `operations` and `types`.");
-    let body_schema = json!({
-        "type": "object",
-        "required": ["query"],
-        "properties": {
-            "query": { "type": "string", "description": format!("A GraphQL query. Top-level fields: {}.", queries.join(", ")) },
-            "variables": { "type": "object" },
-            "operationName": { "type": "string" },
-        },
-    });
-    let action = Action {
-        method: "POST",
-        body_schema: Some(body_schema),
-        envelope: Some("body"),
-        depends_on: standing.depends_on,
-        readable: false,
-        ..Action::read("execute")
-            .with_param("query", query.required())
-            .with_param("variables", Param::new(ParamType::Object))
-            .with_param("operationName", Param::new(ParamType::String))
-    };
+    let action = Action { depends_on: standing.depends_on, ..RunGraphQl::describe(&queries) };
     let sdl = service.sdl();
     let keywords =
         sdl.types.keys().flat_map(|name| sdl.fields(name)).map(|field| field.name.clone()).collect();
@@ -58,7 +38,9 @@ pub(super) fn detail(app: &App, mut resource: McpResource) -> Result<McpResource
         (&operations.mutations, "These mutations cannot be executed, because an app's mappings only read"),
     ] {
         let names: Vec<&str> = listed.iter().filter(|it| !it.executable).map(|it| it.name).collect();
-        resource.warnings.extend((!names.is_empty()).then(|| format!("{reason}: {}.", names.join(", "))));
+        if !names.is_empty() {
+            resource.warnings.push(format!("{reason}: {}.", names.join(", ")));
+        }
     }
     Ok(McpResource { examples: examples_of(block), ..resource }
         .with_detail("operations", serde_json::to_value(operations).map_err(Error::internal)?)

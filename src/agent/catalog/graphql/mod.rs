@@ -6,17 +6,14 @@ mod outline;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::Method;
 
-use super::calls::{self, Prepared};
+use super::calls::{self, ToolRequest};
 use super::view::{Bases, Pinned, View};
 use crate::agent::mcp::{Call, CallResult, Descriptor, InvalidationHook, McpAware, McpContext, McpResource};
 use crate::api::dispatch::Api;
-use crate::base::ejson::from_value;
 use crate::base::error::{Error, Result};
 use crate::model::graphql::App;
 use crate::model::snapshot::Snapshot;
-use crate::request::http::HttpRequest;
 use crate::request::route::{Route, Target};
 
 pub(crate) struct GraphQlProvider {
@@ -32,16 +29,6 @@ impl GraphQlProvider {
     fn view<'a>(&'a self, snapshot: &'a Snapshot, ctx: &'a McpContext) -> View<'a> {
         View { gate: self.api.gate(snapshot, &ctx.principal), bases: &self.bases }
     }
-
-    fn request(&self, call: &Call) -> Result<HttpRequest> {
-        request_for(&Pinned::of(&call.resource)?.route, call, self.api.settings.limits.max_depth)
-    }
-}
-
-/// The request for a call of the app at `route`.
-pub(super) fn request_for(route: &Route, call: &Call, max_depth: usize) -> Result<HttpRequest> {
-    let body = from_value(&call.args.clone().into(), max_depth)?;
-    Ok(HttpRequest::new(Method::POST, route.path()).with_json(&body))
 }
 
 /// The resource of the app at `route`, with its examples.
@@ -88,11 +75,10 @@ impl McpAware for GraphQlProvider {
 
     async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
         calls::require_http(&call)?;
-        calls::describe(&self.api, &self.bases, ctx, &call, self.request(&call)?)
+        ToolRequest::new(&self.api, ctx, &call, None)?.describe(&self.api, &self.bases)
     }
 
     async fn call(&self, ctx: &McpContext, call: Call) -> Result<CallResult> {
-        let prepared = Prepared { request: self.request(&call)?, hints: Vec::new() };
-        calls::run(&self.api, ctx, &call, prepared).await.map(|(result, _)| result)
+        Ok(ToolRequest::new(&self.api, ctx, &call, None)?.run(&self.api).await?.result)
     }
 }

@@ -1,30 +1,127 @@
 //! Reads query parameters and headers into typed values.
 
+use std::ops::RangeInclusive;
+
 use bson::{Bson, Document};
 use http::header::IF_MATCH;
 use mongodb::options::{Acknowledgment, Hint, ReadConcern, ReadPreference, WriteConcern};
 
-use crate::base::document::{
-    LOGICAL, ON_FIELD, all_of, as_number, find_key, malformed_list, unknown_filter_operator,
-};
-use crate::base::ejson::JsonMode;
+use super::{Changes, Input, MAX_POLL_SECONDS, check_order, comma_separated, in_range};
+use crate::base::document::all_of;
+use crate::base::ejson::{self, JsonMode};
 use crate::base::error::{Error, Result};
-use crate::config::settings::{EtagPolicy, Settings};
+use crate::config::settings::Settings;
+use crate::model::pipeline::OperatorPolicy;
 use crate::request::http::{HttpRequest, parse_object};
-use crate::request::operation::{Concerns, Counting, Page, Precondition, Profile, WriteMode};
+use crate::request::operation::{Concerns, Counting, Precondition, WriteMode};
+use crate::request::route::{Place, Route, Target, parse_id};
 
-const HTTP_PAGESIZE: u32 = 100;
-const AGENT_PAGESIZE: u32 = 50;
 /// RESTHeart parameters that Docent lacks. Ignoring one would change what its request means.
 const UNSUPPORTED: [(&str, &str); 3] =
     [("sid", "Client sessions"), ("txn", "Client transactions"), ("cache", "Cached cursors")];
 
-/// The parameters of one request.
+/// The parameters, headers and body of one network request.
 #[derive(Clone, Copy)]
 pub(crate) struct Parameters<'a> {
     pub request: &'a HttpRequest,
     pub settings: &'a Settings,
-    pub profile: &'a Profile,
+    pub route: &'a Route,
+}
+
+impl Input for Parameters<'_> {
+    fn sent(&self) -> Option<Parameters<'_>> {
+        Some(*self)
+    }
+
+    fn number(&mut self, name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
+        self.one(name)?.map(|text| in_range(name, text.parse().ok(), range)).transpose()
+    }
+
+    fn text(&mut self, name: &str) -> Option<String> {
+        self.request.parameter(name).map(str::to_owned)
+    }
+
+    fn id(&mut self) -> Result<Bson> {
+        let Target::Collection(_, Place::Document(segment)) = &self.route.target else {
+            return Err(Error::internal("an id is read from a route that has none"));
+        };
+        parse_id(segment, self.one("id_type")?)
+    }
+
+    /// `filter` and `shardkey`, joined.
+    fn filter(&mut self) -> Result<Document> {
+        Ok(all_of([self.request.filter(self.max_depth())?, self.object("shardkey")?]))
+    }
+
+    fn bulk_filter(&mut self) -> Result<Document> {
+        if self.request.filter(self.max_depth())?.is_empty() {
+            return Err(Error::invalid("A bulk write needs a `filter` that is not empty"));
+        }
+        self.filter()
+    }
+
+    fn sort(&mut self) -> Result<Option<Document>> {
+        let name = if self.request.parameter("sort_by").is_some() { "sort_by" } else { "sort" };
+        let sort = self.ordering(name)?;
+        if let Some(sort) = &sort {
+            check_order(name, sort)?;
+        }
+        Ok(sort)
+    }
+
+    fn keys(&mut self) -> Result<Document> {
+        let mut keys = Document::new();
+        for text in self.request.parameters("keys").filter(|text| !text.trim().is_empty()) {
+            keys.extend(parse_object("keys", text, self.max_depth())?);
+        }
+        Ok(keys)
+    }
+
+    fn expand(&mut self) -> Result<Vec<String>> {
+        Ok(comma_separated(self.request.parameters("expand")).map(str::to_owned).collect())
+    }
+
+    fn counting(&mut self) -> Result<Option<Counting>> {
+        let counting = |how: &str| {
+            if how.eq_ignore_ascii_case("estimated") { Counting::Estimated } else { Counting::Exact }
+        };
+        Ok(self.one("count")?.map(counting))
+    }
+
+    fn cursor(&mut self) -> Result<Option<String>> {
+        Ok(self.one("cursor")?.map(str::to_owned))
+    }
+
+    fn pipeline(&mut self) -> Result<Bson> {
+        let parsed = ejson::parse(self.one("pipeline")?.unwrap_or_default(), self.max_depth());
+        parsed.map_err(|error| Error::from(error).within("`pipeline`"))
+    }
+
+    fn variables(&mut self) -> Result<Document> {
+        self.object("avars")
+    }
+
+    fn wait_seconds(&mut self) -> Result<u32> {
+        Ok(self.number("poll", 0..=MAX_POLL_SECONDS)?.unwrap_or(0))
+    }
+
+    fn new_documents(&mut self) -> Result<Bson> {
+        self.any_body()
+    }
+
+    fn changes(&mut self) -> Result<Changes> {
+        let body = self.body()?;
+        // Before parsing, which would call a blacklisted operator unknown.
+        OperatorPolicy(self.settings).check_blacklist(&body)?;
+        Changes::parse(body, self.settings)
+    }
+
+    fn body(&mut self) -> Result<Document> {
+        match self.any_body()? {
+            Bson::Document(body) => Ok(body),
+            _ => Err(Error::invalid("The body must be a JSON object")),
+        }
+    }
 }
 
 impl<'a> Parameters<'a> {
@@ -32,8 +129,17 @@ impl<'a> Parameters<'a> {
         self.settings.limits.max_depth
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.request.parameter(name).is_some()
+    }
+
+    /// An empty body is `{}`.
+    pub fn any_body(&self) -> Result<Bson> {
+        Ok(self.request.body(self.max_depth())?.cloned().unwrap_or_else(|| Document::new().into()))
+    }
+
     /// A parameter that cannot repeat. Otherwise a predicate might judge one value, and another be used.
-    pub fn one(&self, name: &'a str) -> Result<Option<&'a str>> {
+    fn one<'n>(&'n self, name: &'n str) -> Result<Option<&'n str>> {
         let mut values = self.request.parameters(name);
         let first = values.next().map(str::trim);
         if values.next().is_some() {
@@ -43,26 +149,15 @@ impl<'a> Parameters<'a> {
         }
     }
 
-    pub fn number(&self, name: &'a str, range: std::ops::RangeInclusive<u32>) -> Result<Option<u32>> {
-        let wanted = format!("`{name}` must be a whole number from {} to {}", range.start(), range.end());
-        let parse = |text: &str| match text.parse::<i128>() {
-            Ok(number) if number > i128::from(*range.end()) => Err(Error::limit(wanted)),
-            Ok(number) if number >= i128::from(*range.start()) => Ok(number as u32),
-            _ => Err(Error::invalid(wanted)),
-        };
-        self.one(name)?.map(parse).transpose()
-    }
-
-    pub fn object(&self, name: &'a str) -> Result<Document> {
-        self.one(name)?
-            .filter(|text| !text.is_empty())
-            .map_or(Ok(Document::new()), |text| parse_object(name, text, self.max_depth()))
+    fn object(&self, name: &str) -> Result<Document> {
+        match self.one(name)? {
+            None | Some("") => Ok(Document::new()),
+            Some(text) => parse_object(name, text, self.max_depth()),
+        }
     }
 
     pub fn refuse_unsupported(&self) -> Result<()> {
-        if let Some((name, feature)) =
-            UNSUPPORTED.iter().find(|(name, _)| self.request.parameter(name).is_some())
-        {
+        if let Some((name, feature)) = UNSUPPORTED.iter().find(|(name, _)| self.has(name)) {
             return Err(Error::unsupported(format!("{feature} (`{name}`) are not supported")));
         }
         match self.one("rep")?.map(str::to_lowercase).as_deref() {
@@ -75,7 +170,6 @@ impl<'a> Parameters<'a> {
 
     pub fn json_mode(&self) -> Result<JsonMode> {
         Ok(match self.one("jsonMode")?.map(str::to_lowercase).as_deref() {
-            _ if self.profile.agent().is_some() => JsonMode::Agent,
             Some("strict") => JsonMode::Legacy,
             Some("relaxed") => JsonMode::Relaxed,
             Some("extended") => JsonMode::Canonical,
@@ -85,62 +179,6 @@ impl<'a> Parameters<'a> {
             }
             _ => JsonMode::Standard,
         })
-    }
-
-    pub fn page(&self) -> Result<Page> {
-        let most = self.settings.limits.max_pagesize;
-        let (least, usual) =
-            if self.profile.agent().is_some() { (1, AGENT_PAGESIZE) } else { (0, HTTP_PAGESIZE) };
-        Ok(Page {
-            number: self.number("page", 1..=i32::MAX as u32)?.unwrap_or(1),
-            size: self.number("pagesize", least..=most)?.unwrap_or(usual.min(most)),
-        })
-    }
-
-    /// Refuses the blacklisted operators, wherever in `document` they are.
-    pub fn police(&self, document: &Document) -> Result<()> {
-        let blacklist = &self.settings.mongo.filter_operator_blacklist;
-        match find_key(document, &|key| blacklist.iter().any(|name| name.eq_ignore_ascii_case(key))) {
-            Some(name) => Err(Error::denied(format!("`{name}` is not allowed on this server"))),
-            None => Ok(()),
-        }
-    }
-
-    /// `filter` and `shardkey`, joined.
-    pub fn filter(&self) -> Result<Document> {
-        let filter = all_of([self.request.filter(self.max_depth())?, self.object("shardkey")?]);
-        self.police(&filter)?;
-        match unknown_filter_operator(&filter) {
-            Some(name) if ON_FIELD.contains(&name) => Err(Error::invalid(format!(
-                "`{name}` must be under a field, as in {{\"field\": {{\"{name}\": …}}}}"
-            ))),
-            Some(name) => Err(Error::invalid(format!("`{name}` is not a query operator in that place"))
-                .suggesting(name, ON_FIELD.into_iter().chain(LOGICAL).filter(|known| *known != name))),
-            None => malformed_list(&filter).map_or(Ok(filter), |cause| Err(Error::invalid(cause))),
-        }
-    }
-
-    pub fn keys(&self) -> Result<Document> {
-        let mut keys = Document::new();
-        for text in self.request.parameters("keys").filter(|text| !text.trim().is_empty()) {
-            keys.extend(parse_object("keys", text, self.max_depth())?);
-        }
-        self.police(&keys).map(|()| keys)
-    }
-
-    pub fn sort(&self) -> Result<Option<Document>> {
-        let name = if self.request.parameter("sort_by").is_some() { "sort_by" } else { "sort" };
-        let sort = self.ordering(name)?;
-        let is_order = |order: &Bson| {
-            as_number(order).is_some_and(|order| order.abs() == 1.0)
-                || order.as_document().is_some_and(|order| order.contains_key("$meta"))
-        };
-        match sort.iter().flatten().find(|(field, order)| field.is_empty() || !is_order(order)) {
-            Some((field, _)) => {
-                Err(Error::invalid(format!("`{name}`: the order of `{field}` must be 1 or -1")))
-            }
-            None => Ok(sort),
-        }
     }
 
     pub fn hint(&self) -> Result<Option<Hint>> {
@@ -174,52 +212,24 @@ impl<'a> Parameters<'a> {
         Ok(ordering)
     }
 
-    pub fn counting(&self) -> Result<Option<Counting>> {
-        Ok(self.one("count")?.map(|how| {
-            if how.eq_ignore_ascii_case("estimated") { Counting::Estimated } else { Counting::Exact }
-        }))
-    }
-
-    pub fn cursor(&self) -> Result<Option<String>> {
-        Ok(self.one("cursor")?.map(str::to_owned))
-    }
-
-    pub fn expand(&self) -> Result<Vec<String>> {
-        let most = self.settings.limits.max_expand_depth;
-        let paths = self
-            .request
-            .parameters("expand")
-            .flat_map(|text| text.split(','))
-            .map(str::trim)
-            .filter(|path| !path.is_empty());
-        let check = |path: &str| match path.split('.').count() {
-            depth if depth > most => Err(Error::limit(format!(
-                "`{path}` is deeper than {most} relations (limits.max_expand_depth)"
-            ))),
-            _ => Ok(path.to_owned()),
-        };
-        paths.map(check).collect()
-    }
-
-    pub fn write_mode(&self, usual: WriteMode) -> Result<WriteMode> {
+    pub fn write_mode(&self) -> Result<Option<WriteMode>> {
         Ok(match self.one("writeMode")?.or(self.one("wm")?).map(str::to_lowercase).as_deref() {
-            Some("insert") => WriteMode::Insert,
-            Some("update") => WriteMode::Update,
-            Some("upsert") => WriteMode::Upsert,
-            _ => usual,
+            Some("insert") => Some(WriteMode::Insert),
+            Some("update") => Some(WriteMode::Update),
+            Some("upsert") => Some(WriteMode::Upsert),
+            _ => None,
         })
     }
 
-    pub fn precondition(&self, policy: EtagPolicy) -> Precondition {
-        let demanded = self.request.parameter("checkEtag").is_some()
-            || policy.demands(self.request.method == http::Method::DELETE);
+    /// What the request itself asks for. An ETag policy may demand more.
+    pub fn precondition(&self) -> Precondition {
         // A header that is not text must still fail to match.
         let if_match = self
             .request
             .headers
             .get(IF_MATCH)
             .map(|value| bare_etag(value.to_str().unwrap_or_default()).to_owned());
-        Precondition { if_match, demanded }
+        Precondition { if_match, demanded: self.has("checkEtag") }
     }
 
     pub fn concerns(&self) -> Result<Concerns> {

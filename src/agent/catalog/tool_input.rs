@@ -1,0 +1,298 @@
+//! A tool call's arguments, for its action to read. They are taken in the forms that agents write, and repaired.
+
+use std::ops::RangeInclusive;
+
+use bson::{Bson, Document};
+use serde_json::Value;
+
+use super::known_fields::KnownFields;
+use super::repair::{Repair, convert};
+use super::tool_variables::read_variables;
+use super::writable;
+use crate::agent::mcp::Call;
+use crate::api::context::ActionContext;
+use crate::api::input::{
+    Changes, Input, MAX_POLL_SECONDS, Parameters, check_order, comma_separated, in_range,
+};
+use crate::base::document::{Projection, Update, elements, path};
+use crate::base::ejson::{self, from_value};
+use crate::base::error::{Error, Result};
+use crate::model::schema::FieldType;
+use crate::request::operation::Counting;
+use crate::request::route::{Place, Target};
+
+/// The argument `name` as BSON.
+pub(super) fn argument(call: &Call, name: &str, max_depth: usize) -> Result<Option<Bson>> {
+    call.args
+        .get(name)
+        .map(|value| {
+            from_value(value, max_depth).map_err(|error| Error::from(error).within(format_args!("`{name}`")))
+        })
+        .transpose()
+}
+
+/// `value`, read as JSON if it is the text of an object or an array.
+pub(super) fn unquoted(name: &str, value: Bson, max_depth: usize) -> Result<Bson> {
+    match value {
+        Bson::String(text)
+            if text.trim_start_matches(['\u{feff}', ' ', '\n', '\r', '\t']).starts_with(['{', '[']) =>
+        {
+            ejson::parse(&text, max_depth)
+                .map_err(|error| Error::from(error).within(format_args!("`{name}`")))
+        }
+        other => Ok(other),
+    }
+}
+
+/// The arguments of one call.
+pub(super) struct ToolInput<'a> {
+    call: &'a Call,
+    context: &'a ActionContext<'a>,
+    pub repair: Repair<'a>,
+    /// Whether the action has asked for the call's cursor.
+    pub took_cursor: bool,
+}
+
+impl<'a> ToolInput<'a> {
+    pub fn new(call: &'a Call, context: &'a ActionContext<'a>, known: &'a KnownFields) -> Self {
+        Self { call, context, repair: Repair::new(known), took_cursor: false }
+    }
+
+    fn max_depth(&self) -> usize {
+        self.context.settings.limits.max_depth
+    }
+
+    /// An object or an array, which may have been sent as text.
+    fn structured(&self, name: &str) -> Result<Option<Bson>> {
+        argument(self.call, name, self.max_depth())?
+            .map(|value| unquoted(name, value, self.max_depth()))
+            .transpose()
+    }
+
+    /// `sort` or `keys`, with a hint for each field that seems not to exist.
+    fn fields(&mut self, name: &str) -> Result<Document> {
+        let Some(given) = self.structured(name)? else { return Ok(Document::new()) };
+        let fields = field_list(name, given)?;
+        for (field, _) in fields.iter().filter(|(_, value)| Projection::flag(value).is_some()) {
+            self.repair.note_if_unknown(field);
+        }
+        Ok(fields)
+    }
+
+    fn note_server_sets(&mut self, update: &Update) {
+        for field in self.call.action.server_sets.iter().filter(|field| update.touches(field)) {
+            self.repair.hint(format!("The server sets `{field}`, so your value for it is not used."));
+        }
+    }
+}
+
+impl Input for ToolInput<'_> {
+    fn sent(&self) -> Option<Parameters<'_>> {
+        None
+    }
+
+    fn number(&mut self, name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
+        let Some(value) = self.call.args.get(name) else { return Ok(None) };
+        // A stored pipeline may have a variable of the same name.
+        if self.context.stored_pipeline().is_ok_and(|pipeline| pipeline.variables.contains_key(name)) {
+            return Ok(None);
+        }
+        in_range(name, value.as_number().and_then(serde_json::Number::as_i128), range).map(Some)
+    }
+
+    fn text(&mut self, name: &str) -> Option<String> {
+        self.call.args.get(name)?.as_str().map(str::to_owned)
+    }
+
+    fn id(&mut self) -> Result<Bson> {
+        let mut id = argument(self.call, "id", self.max_depth())?.unwrap_or_default();
+        // The text of a wrapper, such as `{"$oid": "…"}` or `ObjectId("…")`.
+        if let Bson::String(text) = &id
+            && text.ends_with(['}', ')'])
+            && let Ok(typed) = ejson::parse(text, 3)
+            && FieldType::of(&typed).wrapper().is_some()
+        {
+            id = typed;
+        }
+        match (self.repair.compared_type("_id"), &id) {
+            (Some(FieldType::String), Bson::Int32(_) | Bson::Int64(_)) => {
+                self.repair.hint("`_id` is of type string, so its value was converted to that.".into());
+                id = id.to_string().into();
+            }
+            (Some(kind), _) => self.repair.coerce("_id", &mut id, kind),
+            // As in any URL, 24 hex digits are an ObjectId unless something says otherwise.
+            (None, _) => id = convert(&id, FieldType::ObjectId).unwrap_or(id),
+        }
+        Ok(id)
+    }
+
+    fn filter(&mut self) -> Result<Document> {
+        match self.structured("filter")? {
+            None => Ok(Document::new()),
+            Some(Bson::Document(mut filter)) => {
+                self.repair.filter("", &mut filter);
+                Ok(filter)
+            }
+            Some(_) => {
+                Err(Error::invalid("`filter` must be an object, and for a write one that is not empty"))
+            }
+        }
+    }
+
+    fn bulk_filter(&mut self) -> Result<Document> {
+        let filter = self.filter()?;
+        if is_blank(&filter) {
+            return Err(Error::invalid(
+                "`filter` is empty: a write needs a condition that chooses its documents",
+            ));
+        }
+        Ok(filter)
+    }
+
+    fn sort(&mut self) -> Result<Option<Document>> {
+        let sort = self.fields("sort")?;
+        check_order("sort", &sort)?;
+        Ok(if sort.is_empty() { None } else { Some(sort) })
+    }
+
+    fn keys(&mut self) -> Result<Document> {
+        self.fields("keys")
+    }
+
+    fn expand(&mut self) -> Result<Vec<String>> {
+        let Some(relations) = self.structured("expand")? else { return Ok(Vec::new()) };
+        let names: Option<Vec<&str>> = elements(&relations).iter().map(Bson::as_str).collect();
+        let names = names.ok_or_else(|| Error::invalid("`expand` must be an array of relation names"))?;
+        Ok(comma_separated(names).map(str::to_owned).collect())
+    }
+
+    fn counting(&mut self) -> Result<Option<Counting>> {
+        let is_wanted = self.call.args.get("with_count").and_then(Value::as_bool).unwrap_or(false);
+        Ok(if is_wanted { Some(Counting::Exact) } else { None })
+    }
+
+    fn cursor(&mut self) -> Result<Option<String>> {
+        self.took_cursor = true;
+        Ok(self.call.cursor.clone())
+    }
+
+    fn pipeline(&mut self) -> Result<Bson> {
+        let mut pipeline = self.structured("pipeline")?.unwrap_or_default();
+        if let Bson::Array(stages) = &mut pipeline {
+            self.repair.pipeline(stages);
+        }
+        Ok(pipeline)
+    }
+
+    fn variables(&mut self) -> Result<Document> {
+        let is_stream = matches!(self.context.route.target, Target::Collection(_, Place::Stream(_)));
+        let (prefix, max_depth) = (if is_stream { "fullDocument." } else { "" }, self.max_depth());
+        read_variables(self.call, self.context.stored_pipeline()?, prefix, &mut self.repair, max_depth)
+    }
+
+    fn wait_seconds(&mut self) -> Result<u32> {
+        match self.call.args.get("wait_seconds").map(Value::as_u64) {
+            None => Ok(0),
+            Some(Some(seconds)) if seconds <= MAX_POLL_SECONDS.into() => Ok(seconds as u32),
+            Some(_) => Err(Error::invalid(format!("`wait_seconds` must be from 0 to {MAX_POLL_SECONDS}"))),
+        }
+    }
+
+    fn new_documents(&mut self) -> Result<Bson> {
+        let mut body = self.structured("body")?.unwrap_or_default();
+        let is_plain = |document: &Document| !document.keys().any(|key| key.starts_with('$'));
+        if !elements(&body).iter().all(|element| element.as_document().is_some_and(is_plain)) {
+            return Err(Error::invalid(
+                "`body` must be a document, or an array of documents, with no update operators",
+            ));
+        }
+        writable::check_documents(self.context.collection()?, &body, &mut self.repair)?;
+        self.repair.stored("", &mut body);
+        if !self.call.action.server_sets.is_empty() {
+            for document in elements(&body).iter().filter_map(Bson::as_document) {
+                self.note_server_sets(&Update::parse(document.clone())?);
+            }
+        }
+        Ok(body)
+    }
+
+    fn changes(&mut self) -> Result<Changes> {
+        let Some(Bson::Document(body)) = self.structured("body")? else {
+            return Err(Error::invalid("`body` must be an object"));
+        };
+        let mut dotted = Document::new();
+        for (key, value) in body {
+            flatten(key, value, &mut dotted);
+        }
+        let mut changes = Changes::parse(dotted, self.context.settings)?;
+        writable::check_update(self.context.collection()?, &changes.update, &mut self.repair)?;
+        self.repair.update(&mut changes.update);
+        for edit in changes.update.edits.iter_mut().filter(|edit| edit.path == "_id") {
+            self.repair.compared("_id", &mut edit.value);
+        }
+        self.note_server_sets(&changes.update);
+        Ok(changes)
+    }
+
+    fn body(&mut self) -> Result<Document> {
+        match from_value(&self.call.args.clone().into(), self.max_depth())? {
+            Bson::Document(body) => Ok(body),
+            _ => Err(Error::invalid("The body must be a JSON object")),
+        }
+    }
+}
+
+/// `sort` or `keys` as an object. Either may also be a list of names, in which `-` means descending or dropped.
+fn field_list(name: &str, value: Bson) -> Result<Document> {
+    let minus = if name == "sort" { -1 } else { 0 };
+    let direction = |word: &str| match word.to_lowercase().as_str() {
+        "asc" | "ascending" | "1" => Some(1),
+        "desc" | "descending" | "-1" => Some(-1),
+        _ => None,
+    };
+    if let Bson::Document(fields) = value {
+        let spelt = |order: Bson| {
+            order.as_str().filter(|_| name == "sort").and_then(direction).map_or(order, Bson::Int32)
+        };
+        return Ok(fields.into_iter().map(|(field, order)| (field, spelt(order))).collect());
+    }
+    let texts = elements(&value).iter().map(Bson::as_str).collect::<Option<Vec<_>>>();
+    let texts = texts.ok_or_else(|| {
+        Error::invalid(format!("`{name}` must be an object such as {{\"field\": 1}}, or names of fields"))
+    })?;
+    let entry = |text: &str| match (
+        text.strip_prefix('-'),
+        text.rsplit_once([' ', ':']).and_then(|(field, word)| Some((field.trim(), direction(word)?))),
+    ) {
+        (Some(field), _) => (field.to_owned(), Bson::Int32(minus)),
+        (None, Some((field, order))) if name == "sort" => (field.to_owned(), Bson::Int32(order)),
+        _ => (text.trim_start_matches('+').to_owned(), Bson::Int32(1)),
+    };
+    Ok(comma_separated(texts).map(entry).collect())
+}
+
+/// Whether `filter` is `{}` in any spelling, such as the `{"$or": [{}]}` that a template with no input leaves.
+fn is_blank(filter: &Document) -> bool {
+    filter.iter().all(|(key, value)| {
+        let mut blanks = elements(value).iter().map(|clause| clause.as_document().is_some_and(is_blank));
+        match key.as_str() {
+            "$comment" => true,
+            "$and" => blanks.all(|blank| blank),
+            "$or" => blanks.any(|blank| blank),
+            _ => false,
+        }
+    })
+}
+
+/// `{"a": {"b": 1}}` becomes `{"a.b": 1}`, so that the other fields of `a` stay. `$set` replaces `a` whole.
+fn flatten(key: String, value: Bson, dotted: &mut Document) {
+    let is_name = |key: &String| !key.is_empty() && !key.starts_with('$') && !key.contains('.');
+    match value {
+        Bson::Document(fields)
+            if !key.starts_with('$') && key != "_id" && !fields.is_empty() && fields.keys().all(is_name) =>
+        {
+            fields.into_iter().for_each(|(inner, value)| flatten(path::join(&key, &inner), value, dotted));
+        }
+        value => drop(dotted.insert(key, value)),
+    }
+}

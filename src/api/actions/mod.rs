@@ -1,0 +1,240 @@
+//! One file for each action: its name, arguments, HTTP form, operation and result.
+//!
+//! `size.rs` is the shortest. The actions on a collection are listed in `request/action_list.rs`.
+
+mod aggregate;
+mod annotate;
+mod create;
+mod delete;
+mod delete_many;
+mod get;
+mod poll;
+mod query;
+mod replace;
+mod run_aggregation;
+mod run_function;
+mod run_graphql;
+mod shared;
+mod size;
+mod subscribe;
+mod update;
+mod update_many;
+
+use std::fmt::Debug;
+use std::sync::{Arc, LazyLock};
+
+use bson::Bson;
+use http::Method;
+
+use crate::access::acl::Grant;
+use crate::api::context::ActionContext;
+use crate::api::input::{Input, Parameters};
+use crate::api::operation::Operation;
+use crate::base::error::Result;
+use crate::config::settings::Settings;
+use crate::model::block::McpBlock;
+use crate::request::action_list::collection_actions;
+use crate::request::description::{Action, HttpReply, Param};
+use crate::request::http::HttpRequest;
+use crate::request::outcome::Written;
+use crate::request::route::{Place, Route};
+
+pub(crate) use create::Create;
+pub(crate) use poll::PollStream;
+pub(crate) use query::Query;
+pub(crate) use replace::Replace;
+pub(crate) use run_aggregation::RunAggregation;
+pub(crate) use run_function::RunFunction;
+pub(crate) use run_graphql::RunGraphQl;
+pub(crate) use shared::{PageChoice, Report, UNSUPPORTED_METADATA, whole_document};
+pub(crate) use subscribe::Subscribe;
+pub(crate) use update::UpdateOne;
+
+/// An action. A value of the type holds the arguments of one call.
+pub(crate) trait ApiAction: Clone + Debug + Send + Sync + 'static {
+    const NAME: &str;
+    const METHOD: Method;
+
+    /// Takes the arguments from a URL or from a tool call.
+    fn read(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self>;
+
+    /// Writes the arguments that a tool call can have into the request's HTTP form.
+    fn print(&self, request: &mut HttpRequest);
+
+    /// Checks the arguments, and has `grant` put the caller's restrictions into their operation.
+    fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation>;
+
+    /// The document that the path names.
+    fn id(&self) -> Option<&Bson> {
+        None
+    }
+
+    /// Whether RESTHeart understands the HTTP form, so that a descriptor may point at `api_url`.
+    fn restheart_serves(&self) -> bool {
+        false
+    }
+
+    /// What a tool call answers after a write, in at most `max_bytes`. A read answers with its data.
+    fn report(written: &Written, _max_bytes: usize) -> Report {
+        Report::updated(written)
+    }
+}
+
+/// An action that every collection has. It writes unless its method is GET.
+trait CollectionAction: ApiAction {
+    const PLACE: Place;
+    /// The query parameter that selects it, where `query` has the same method and place.
+    const SELECTOR: Option<&str> = None;
+    /// The request whose permission decides whether it is offered, if that is not its own.
+    const JUDGED_AS: Option<(Method, Place)> = None;
+    /// Whether OpenAPI lists `cursor` for it.
+    const PAGED: bool = false;
+
+    fn params() -> Vec<(&'static str, Param)>;
+
+    fn replies() -> Vec<HttpReply>;
+
+    /// Why the block or the settings turn it off, if they do.
+    fn why_off(_block: &McpBlock, _settings: &Settings) -> Option<&'static str> {
+        None
+    }
+}
+
+/// The arguments of a call of any [`ApiAction`].
+pub(crate) trait Arguments: Debug + Send + Sync {
+    fn method(&self) -> Method;
+    fn id(&self) -> Option<&Bson>;
+    fn print(&self, request: &mut HttpRequest);
+    fn restheart_serves(&self) -> bool;
+    fn authorize(self: Arc<Self>, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation>;
+    fn report(&self, written: &Written, max_bytes: usize) -> Report;
+}
+
+impl<A: ApiAction> Arguments for A {
+    fn method(&self) -> Method {
+        A::METHOD
+    }
+
+    fn id(&self) -> Option<&Bson> {
+        ApiAction::id(self)
+    }
+
+    fn print(&self, request: &mut HttpRequest) {
+        ApiAction::print(self, request);
+    }
+
+    fn restheart_serves(&self) -> bool {
+        ApiAction::restheart_serves(self)
+    }
+
+    fn authorize(self: Arc<Self>, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
+        ApiAction::authorize(Arc::unwrap_or_clone(self), context, grant)
+    }
+
+    fn report(&self, written: &Written, max_bytes: usize) -> Report {
+        A::report(written, max_bytes)
+    }
+}
+
+/// [`read`], for some action.
+pub(crate) type ReadArguments = fn(&mut dyn Input, &ActionContext<'_>) -> Result<Arc<dyn Arguments>>;
+
+pub(crate) fn read<A: ApiAction>(
+    input: &mut dyn Input,
+    context: &ActionContext<'_>,
+) -> Result<Arc<dyn Arguments>> {
+    Ok(Arc::new(A::read(input, context)?))
+}
+
+/// A [`CollectionAction`], as routing and the catalog look it up.
+pub(crate) struct ActionEntry {
+    /// The same for every collection, so it is built once and shared.
+    pub description: Arc<Action>,
+    pub method: Method,
+    pub place: Place,
+    pub judged_as: Option<(Method, Place)>,
+    pub read: ReadArguments,
+    selector: Option<&'static str>,
+    why_off: fn(&McpBlock, &Settings) -> Option<&'static str>,
+}
+
+macro_rules! entries {
+    ($($file:ident::$action:ident,)*) => { vec![$(ActionEntry::of::<$file::$action>()),*] };
+}
+
+pub(crate) static COLLECTION_ACTIONS: LazyLock<Vec<ActionEntry>> =
+    LazyLock::new(|| collection_actions!(entries));
+
+impl ActionEntry {
+    fn of<A: CollectionAction>() -> Self {
+        let method = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+            .into_iter()
+            .find(|name| A::METHOD == *name)
+            .unwrap_or_default();
+        let writes = A::METHOD != Method::GET;
+        let description = Action {
+            method,
+            path_template: A::PLACE.template(),
+            params: A::params().into_iter().map(|(name, param)| (name.to_owned(), param)).collect(),
+            writes,
+            guarded: writes,
+            readable: !writes && A::SELECTOR.is_none(),
+            paged: A::PAGED,
+            replies: A::replies,
+            ..Action::read(A::NAME)
+        };
+        Self {
+            description: Arc::new(description),
+            method: A::METHOD,
+            place: A::PLACE,
+            judged_as: A::JUDGED_AS,
+            read: read::<A>,
+            selector: A::SELECTOR,
+            why_off: A::why_off,
+        }
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        COLLECTION_ACTIONS.iter().find(|action| action.name() == name)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.description.name
+    }
+
+    /// Why a collection with `block` does not offer it to anybody. `None` if it does.
+    pub fn why_off(&self, block: &McpBlock, settings: &Settings) -> Option<&'static str> {
+        let unlisted =
+            if block.lists(self.name()) { None } else { Some("The block's actions list leaves it out.") };
+        (self.why_off)(block, settings).or(unlisted)
+    }
+
+    /// The method and route whose permissions decide whether the collection at `route` offers it.
+    pub fn judged_at(&self, route: &Route) -> (Method, Route) {
+        let (method, place) =
+            self.judged_as.clone().unwrap_or_else(|| (self.method.clone(), self.place.clone()));
+        (method, route.at(place))
+    }
+
+    pub(super) fn serves(&self, place: &Place, parameters: &Parameters<'_>) -> bool {
+        let is_its_place =
+            *place == self.place || matches!((place, &self.place), (Place::Document(_), Place::AnyDocument));
+        is_its_place
+            && parameters.request.method == self.method
+            && self.selector.is_none_or(|name| parameters.has(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::COLLECTION_ACTIONS;
+    use crate::request::action_list::COLLECTION_ACTION_NAMES;
+
+    #[test]
+    fn each_file_is_named_after_its_action() {
+        assert_eq!(
+            COLLECTION_ACTIONS.iter().map(|action| action.name()).collect::<Vec<_>>(),
+            COLLECTION_ACTION_NAMES
+        );
+    }
+}

@@ -1,0 +1,100 @@
+//! `query`: a page of the documents that a filter matches.
+
+use bson::Document;
+use http::Method;
+use mongodb::options::Hint;
+use serde_json::json;
+
+use super::shared::{Shaping, params};
+use super::{ApiAction, CollectionAction, PageChoice};
+use crate::access::acl::Grant;
+use crate::api::context::ActionContext;
+use crate::api::input::Input;
+use crate::api::operation::Operation;
+use crate::base::error::Result;
+use crate::request::description::{Carrier, HttpReply, Param, ParamType};
+use crate::request::http::HttpRequest;
+use crate::request::operation::{Counting, Listing, Selection};
+use crate::request::route::Place;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Query {
+    filter: Document,
+    sort: Option<Document>,
+    shaping: Shaping,
+    page: PageChoice,
+    counting: Option<Counting>,
+    cursor: Option<String>,
+    hint: Option<Hint>,
+}
+
+impl CollectionAction for Query {
+    const PLACE: Place = Place::Itself;
+    const PAGED: bool = true;
+
+    fn params() -> Vec<(&'static str, Param)> {
+        let carrier = Carrier::Parameter {
+            name: "count",
+            description: "Also answer with X-Total-Count",
+            schema: || json!({ "type": "string", "enum": ["exact"] }),
+        };
+        vec![
+            params::filter(),
+            ("sort", params::loose(ParamType::Object, "{\"a\":1} or \"-a\"; default newest _id first")),
+            params::keys(),
+            ("page", Param::new(ParamType::Integer)),
+            ("pagesize", Param::new(ParamType::Integer)),
+            (
+                "with_count",
+                Param { carrier, ..Param::new(ParamType::Boolean) }.with_description("Also return the total"),
+            ),
+            params::expand(),
+        ]
+    }
+
+    fn replies() -> Vec<HttpReply> {
+        HttpReply::documents()
+    }
+}
+
+impl ApiAction for Query {
+    const NAME: &str = "query";
+    const METHOD: Method = Method::GET;
+
+    fn read(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self> {
+        Ok(Self {
+            filter: input.filter()?,
+            sort: input.sort()?,
+            shaping: Shaping::read(input)?,
+            page: PageChoice::read(input, context)?,
+            counting: input.counting()?,
+            cursor: input.cursor()?,
+            hint: input.http_only(|http| http.hint())?,
+        })
+    }
+
+    fn print(&self, request: &mut HttpRequest) {
+        request.add_filter(&self.filter);
+        if let Some(sort) = &self.sort {
+            request.add_object("sort", sort);
+        }
+        request.add_object("keys", &self.shaping.keys);
+        self.page.print(request);
+        request.add("count", self.counting.map(Counting::name));
+        self.shaping.print_expand(request);
+        request.add("cursor", self.cursor.as_ref());
+    }
+
+    fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
+        let Self { filter, sort, shaping, page, counting, cursor, hint } = self;
+        if let Some(sort) = &sort {
+            context.operators().check_projection(sort)?;
+        }
+        let listing = Listing { sort, hint, page: page.page(context), cursor, counting };
+        shaping.authorize(filter, Selection::Many(listing), context, grant)
+    }
+
+    fn restheart_serves(&self) -> bool {
+        self.shaping.expand.is_empty() && self.cursor.is_none()
+    }
+}

@@ -1,0 +1,14 @@
+//! What several actions have in common.
+
+pub(super) mod params;
+mod reads;
+mod report;
+mod stored;
+mod writes;
+
+pub(crate) use reads::{PageChoice, Shaping};
+pub(crate) use report::Report;
+pub(crate) use stored::{Audience, Variables, stream_description, variable_params};
+pub(crate) use writes::{
+    UNSUPPORTED_METADATA, WriteOptions, check_same_id, checked_update, storable, whole_document,
+};

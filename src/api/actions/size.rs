@@ -1,0 +1,70 @@
+//! `size`: how many documents a filter matches.
+
+use bson::Document;
+use http::Method;
+use mongodb::options::Hint;
+use serde_json::json;
+
+use super::shared::params;
+use super::{ApiAction, CollectionAction};
+use crate::access::acl::Grant;
+use crate::api::context::ActionContext;
+use crate::api::input::Input;
+use crate::api::operation::Operation;
+use crate::base::error::Result;
+use crate::request::description::{HttpReply, Param};
+use crate::request::http::HttpRequest;
+use crate::request::operation::{Concerns, Count, Counting};
+use crate::request::route::Place;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Size {
+    filter: Document,
+    counting: Counting,
+    hint: Option<Hint>,
+    concerns: Concerns,
+}
+
+impl CollectionAction for Size {
+    const PLACE: Place = Place::Size;
+
+    fn params() -> Vec<(&'static str, Param)> {
+        vec![params::filter()]
+    }
+
+    fn replies() -> Vec<HttpReply> {
+        let schema = json!({ "type": "object", "properties": { "_size": { "type": "integer" } } });
+        vec![HttpReply::json("How many documents match", schema)]
+    }
+}
+
+impl ApiAction for Size {
+    const NAME: &str = "size";
+    const METHOD: Method = Method::GET;
+
+    fn read(input: &mut dyn Input, _: &ActionContext<'_>) -> Result<Self> {
+        let (hint, concerns) = input.http_only(|http| Ok((http.hint()?, http.concerns()?)))?;
+        Ok(Self {
+            filter: input.filter()?,
+            counting: input.counting()?.unwrap_or(Counting::Exact),
+            hint,
+            concerns,
+        })
+    }
+
+    fn print(&self, request: &mut HttpRequest) {
+        request.add_filter(&self.filter);
+    }
+
+    fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
+        let Self { filter, counting, hint, concerns } = self;
+        context.operators().check_filter(&filter)?;
+        grant
+            .count(Count { ns: context.namespace()?, filter, counting, hint, concerns })
+            .map(Operation::Count)
+    }
+
+    fn restheart_serves(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,41 @@
+//! What a request comes to, once permissions have allowed it.
+
+use crate::access::acl::{Authorized, BoundFind, BoundManage, BoundWrite};
+use crate::api::extend::OperationKind;
+use crate::model::graphql::QueryApp;
+use crate::request::operation::{Annotate, BoundPipeline, BoundStream, Count, Invoke, Poll};
+
+/// An authorised operation of any kind.
+pub(crate) enum Operation {
+    Find(Authorized<BoundFind>),
+    Count(Authorized<Count>),
+    Aggregate(Authorized<BoundPipeline>),
+    Write(Authorized<BoundWrite>),
+    Manage(Authorized<BoundManage>),
+    /// Sends a stream's events over an open connection, after the event with the id `after`.
+    Follow {
+        stream: Authorized<BoundStream>,
+        audience: Option<String>,
+        after: Option<String>,
+    },
+    Poll(Authorized<BoundStream>, Poll),
+    Annotate(Authorized<Annotate>),
+    Invoke(Authorized<Invoke>),
+    QueryApp(Box<Authorized<QueryApp>>),
+}
+
+impl Operation {
+    pub fn kind(&self) -> OperationKind {
+        match self {
+            Self::Aggregate(pipeline) if pipeline.writes => OperationKind::Update,
+            Self::Find(_) | Self::Count(_) | Self::Aggregate(_) | Self::QueryApp(_) => OperationKind::Read,
+            Self::Write(bound) if bound.write.mutation.only_inserts() => OperationKind::Create,
+            Self::Write(bound) if bound.write.mutation.deletes() => OperationKind::Delete,
+            Self::Write(_) => OperationKind::Update,
+            Self::Manage(_) => OperationKind::Manage,
+            Self::Follow { .. } | Self::Poll(..) => OperationKind::Watch,
+            Self::Annotate(_) => OperationKind::Annotate,
+            Self::Invoke(_) => OperationKind::Function,
+        }
+    }
+}

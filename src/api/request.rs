@@ -1,0 +1,68 @@
+//! One request, from the network or from a tool call.
+
+use std::sync::{Arc, OnceLock};
+
+use http::Method;
+
+use crate::api::actions::Arguments;
+use crate::base::crypto::{Digest, digest};
+use crate::base::error::{Error, Result};
+use crate::config::mount::Mount;
+use crate::request::http::{HttpForm, HttpRequest};
+use crate::request::route::{Place, Route, render_id};
+
+/// Parameters that say how much to return, so a cursor stays good when they change.
+const NOT_BINDING: [&str; 7] = ["cursor", "count", "pagesize", "keys", "expand", "poll", "max_events"];
+
+/// A method, a route, and arguments that are either typed already or still text.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub method: Method,
+    pub route: Route,
+    /// Those of a tool call. A network request's are read only once it is admitted.
+    pub arguments: Option<Arc<dyn Arguments>>,
+    /// As it was sent, or as it is printed from `arguments`.
+    http: OnceLock<HttpRequest>,
+}
+
+impl Request {
+    pub fn from_http(http: HttpRequest, mounts: &[Mount]) -> Result<Self> {
+        let route = Route::parse(&http.path, mounts)?;
+        Ok(Self { method: http.method.clone(), route, arguments: None, http: http.into() })
+    }
+
+    /// A request for the action at `route`. If the arguments name a document, the route is moved to it.
+    pub fn typed(arguments: Arc<dyn Arguments>, mut route: Route, mounts: &[Mount]) -> Result<Self> {
+        if let Some(id) = arguments.id() {
+            let named = render_id(id).map(|(segment, _)| route.at(Place::Document(segment)));
+            // Permissions judge the path, so it must not be one that means something else.
+            route = named.filter(|route| route.is_reachable(mounts)).ok_or_else(|| {
+                Error::invalid("No URL can name a document with this id")
+                    .with_hint("Use a filter on `_id`, with query, update_many or delete_many.")
+            })?;
+        }
+        Ok(Self { method: arguments.method(), route, arguments: Some(arguments), http: OnceLock::new() })
+    }
+
+    /// The hash that cursors and confirmations are bound to. It is the same for a tool call and its descriptor.
+    pub fn binding(&self) -> Digest {
+        let http = self.http();
+        let query = http.query.iter().filter(|(name, _)| !NOT_BINDING.contains(&name.as_str()));
+        let mut parts = vec![http.method.as_str().as_bytes(), http.path.as_bytes(), http.raw_body()];
+        parts.extend(query.flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));
+        digest(&parts)
+    }
+}
+
+impl HttpForm for Request {
+    fn http(&self) -> &HttpRequest {
+        self.http.get_or_init(|| {
+            let mut http = HttpRequest::new(self.method.clone(), self.route.path());
+            if let Some(arguments) = &self.arguments {
+                http.add("id_type", arguments.id().and_then(render_id).and_then(|(_, id_type)| id_type));
+                arguments.print(&mut http);
+            }
+            http
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! A call of a stored aggregation or stream.
+
+use std::sync::Arc;
+
+use bson::{Bson, Document};
+
+use super::StoredPipeline;
+use crate::base::document::{path, single};
+use crate::base::error::{Error, Result};
+use crate::request::operation::Page;
+
+/// A stored pipeline, and what the caller gives for its variables.
+#[derive(Clone, Debug)]
+pub(crate) struct Invocation {
+    pub pipeline: Arc<StoredPipeline>,
+    pub variables: Document,
+    pub page: Page,
+}
+
+impl Invocation {
+    /// The caller's value for `name`: by that exact key, or else as a path such as `range.from` or `ids[0]`.
+    pub fn given(&self, name: &str) -> Option<&Bson> {
+        self.variables.get(name).or_else(|| path::get(&self.variables, &dotted(name)))
+    }
+
+    /// The default that `mcp.params` declares for `name`, or for the variable of which it is a part.
+    pub fn default_of(&self, name: &str) -> Option<Bson> {
+        let declared = |name: &str| self.pipeline.variables.get(name)?.declared.as_ref()?.default.clone();
+        let part = dotted(name);
+        let whole = path::root(&part);
+        declared(name).or_else(|| {
+            let default = declared(whole).filter(|_| self.given(whole).is_none())?;
+            path::get(&single(whole, default), &part).cloned()
+        })
+    }
+
+    /// Checks the caller's values against the types and enums of `mcp.params`.
+    pub fn check_declared(&self) -> Result<()> {
+        for (name, variable) in &self.pipeline.variables {
+            let Some(declared) = &variable.declared else { continue };
+            if let Some(value) = self.given(name) {
+                declared.check(name, value)?;
+            }
+            // An exact key wins over a path, so `ids[0]` would take the place of a part of what was checked.
+            let is_part = |key: &&String| *key != name && path::is_within(&dotted(key), &dotted(name));
+            if let Some(part) = self.variables.keys().find(is_part).filter(|_| declared.allowed.is_some()) {
+                return Err(Error::invalid(format!(
+                    "`{name}` has an enum, so give all of it, and not `{part}`"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `ids[0]` as `ids.0`.
+fn dotted(name: &str) -> String {
+    name.replace('[', ".").replace(']', "")
+}

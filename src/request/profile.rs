@@ -1,0 +1,152 @@
+//! What differs between a network request and a tool call. It is never printed, and permissions never see it.
+
+use std::time::Duration;
+
+use crate::base::crypto::Digest;
+use crate::base::ejson::JsonMode;
+use crate::config::settings::Limits;
+use crate::request::operation::Mutation;
+
+const HTTP_PAGESIZE: u32 = 100;
+const AGENT_PAGESIZE: u32 = 50;
+/// Kept free of an agent's result, for the cursor and hints around the documents.
+const ENVELOPE_BYTES: usize = 1200;
+
+/// The policies that one request runs under.
+#[derive(Clone, Debug)]
+pub(crate) struct Profile {
+    /// What hooks are told. Everything else follows a policy.
+    pub from_agent: bool,
+    pub timeout: Duration,
+    pub pages: PagePolicy,
+    pub results: ResultPolicy,
+    pub writes: WritePolicy,
+}
+
+/// How reads are cut into pages.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PagePolicy {
+    pub least_size: u32,
+    pub usual_size: u32,
+    /// Whether a page comes with a cursor even where the request has none.
+    pub always_continues: bool,
+    /// How many rows a page may skip.
+    pub max_offset: u64,
+}
+
+/// How a result is written, and how large it may be.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ResultPolicy {
+    /// `None` leaves it to the parameter `jsonMode`.
+    pub json: Option<JsonMode>,
+    /// For the documents alone.
+    pub max_bytes: usize,
+    /// The setting that `max_bytes` comes from.
+    pub setting: &'static str,
+    pub graphql: GraphQlReplies,
+}
+
+/// What becomes of a GraphQL reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GraphQlReplies {
+    /// It is sent as it is, with its status.
+    Verbatim,
+    /// One with no data, or past `limits.max_result_bytes`, becomes an error.
+    DataOrError,
+}
+
+/// The guardrails around writes. The default has none.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct WritePolicy {
+    pub batches: BatchWrites,
+    pub filtered: FilteredWrites,
+    pub dry_run: bool,
+    /// Set where each write gets an audit record.
+    pub audited: Option<AuditedCall>,
+}
+
+/// How a batch of documents is stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum BatchWrites {
+    #[default]
+    EachAlone,
+    /// In one transaction, and at most `limits.max_batch` of them.
+    AllOrNothing,
+}
+
+/// How a write runs whose documents a filter chooses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FilteredWrites {
+    #[default]
+    AtOnce,
+    /// It is rolled back, and answers with a token.
+    Previewed,
+    /// It runs if this token's preview still holds.
+    Confirmed(String),
+}
+
+/// The tool call behind a write.
+#[derive(Clone, Debug)]
+pub(crate) struct AuditedCall {
+    pub resource: String,
+    pub action: String,
+    pub idempotency: Option<Idempotency>,
+}
+
+/// An idempotency key, and the call that it stands for.
+#[derive(Clone, Debug)]
+pub(crate) struct Idempotency {
+    pub key: String,
+    /// The hash of the call as it was sent, before any repair.
+    pub sent: Digest,
+}
+
+impl Profile {
+    pub fn http(limits: &Limits) -> Self {
+        Self {
+            from_agent: false,
+            timeout: limits.http_timeout(),
+            pages: PagePolicy {
+                least_size: 0,
+                usual_size: HTTP_PAGESIZE.min(limits.max_pagesize),
+                always_continues: false,
+                max_offset: u64::MAX,
+            },
+            results: ResultPolicy {
+                json: None,
+                max_bytes: limits.max_response_bytes,
+                setting: "max_response_bytes",
+                graphql: GraphQlReplies::Verbatim,
+            },
+            writes: WritePolicy::default(),
+        }
+    }
+
+    pub fn agent(limits: &Limits, writes: WritePolicy) -> Self {
+        let max_bytes = limits.max_result_bytes - ENVELOPE_BYTES.min(limits.max_result_bytes / 4);
+        Self {
+            from_agent: true,
+            timeout: limits.agent_timeout(),
+            pages: PagePolicy {
+                least_size: 1,
+                usual_size: AGENT_PAGESIZE.min(limits.max_pagesize),
+                always_continues: true,
+                max_offset: limits.max_offset,
+            },
+            results: ResultPolicy {
+                json: Some(JsonMode::Agent),
+                max_bytes,
+                setting: "max_result_bytes",
+                graphql: GraphQlReplies::DataOrError,
+            },
+            writes,
+        }
+    }
+}
+
+impl WritePolicy {
+    /// Whether `mutation` is rolled back, whatever it finds.
+    pub fn only_previews(&self, mutation: &Mutation) -> bool {
+        self.dry_run || (mutation.is_filtered() && self.filtered == FilteredWrites::Previewed)
+    }
+}
