@@ -6,11 +6,15 @@ mod boundaries;
 mod bulk_writes;
 mod embedding;
 mod expand;
+#[cfg(target_os = "linux")]
+mod expand_memory;
 mod fields;
+mod hook_coverage;
 mod notes;
 mod oversight;
 mod paging;
 mod repair;
+mod repeated_calls;
 mod retries;
 mod search;
 mod writes;

@@ -4,6 +4,7 @@ mod clients;
 mod crashes;
 mod round_robin;
 mod sharded;
+mod unknown_outcomes;
 
 use bson::{Document, doc};
 use futures::TryStreamExt;

@@ -3,6 +3,7 @@
 mod aggregations;
 mod bad_input;
 mod beside_restheart;
+mod deadlines;
 mod etags;
 mod management;
 mod mounts;

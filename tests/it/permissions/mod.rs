@@ -1,7 +1,9 @@
 //! What permissions let through, on every path.
 
 mod catalog;
+mod hidden_arrays;
 mod hidden_data;
+mod operators;
 mod paths;
 mod predicates;
 mod users;

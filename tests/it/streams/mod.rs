@@ -1,5 +1,6 @@
 //! Change streams: over a socket, by polling, and as MCP subscriptions.
 
+mod collation;
 mod descriptors;
 mod endings;
 mod events;
