@@ -2,28 +2,33 @@
 //!
 //! The parsers are private to Docent, so their files are compiled into this crate.
 
-#[path = "../../src/api"]
-mod api {
+#[path = "../../src/base"]
+mod base {
+    pub mod document;
+    pub mod ejson;
+    pub mod error;
+    pub mod namespace;
+    pub mod nearest;
+    pub mod urls;
+}
+#[path = "../../src/config"]
+mod config {
     pub mod mount;
-    pub mod request;
+}
+#[path = "../../src/model/predicate.rs"]
+mod predicate;
+#[path = "../../src/request"]
+mod request {
+    pub mod http;
     pub mod route;
 }
-#[path = "../../src/document/mod.rs"]
-mod document;
-#[path = "../../src/ejson/mod.rs"]
-mod ejson;
-#[path = "../../src/error.rs"]
-mod error;
-#[path = "../../src/namespace.rs"]
-mod namespace;
-#[path = "../../src/nearest.rs"]
-mod nearest;
-#[path = "../../src/predicate.rs"]
-mod predicate;
 
-use api::mount::Mount;
-use api::route::{Place, Route, Target, render_id};
-use ejson::JsonMode;
+use base::ejson::{self, JsonMode};
+use base::namespace::Namespace;
+use base::urls::{encode, parse_query};
+use config::mount::Mount;
+use request::http::HttpRequest;
+use request::route::{Place, Route, Target, render_id};
 
 const MAX_DEPTH: usize = 100;
 
@@ -59,17 +64,16 @@ pub fn url(text: &str) {
         let Ok(route) = Route::parse(path, &mounts) else { continue };
         assert_eq!(Route::parse(&route.path(), &mounts).ok().as_ref(), Some(&route));
     }
-    if let Ok(parameters) = api::request::parse_query(query) {
-        let mut request = api::request::ApiRequest::new(http::Method::GET, "/");
+    if let Ok(parameters) = parse_query(query) {
+        let mut request = HttpRequest::new(http::Method::GET, "/");
         request.query = parameters;
-        assert_eq!(api::request::parse_query(&request.query_string()).ok(), Some(request.query));
+        assert_eq!(parse_query(&request.query_string()).ok(), Some(request.query));
     }
     if let Some((segment, _)) = render_id(&text.into()) {
-        let route =
-            Route::parse(&format!("/db/coll/{}", api::request::encode(&segment)), &[Mount::everything()]);
+        let route = Route::parse(&format!("/db/coll/{}", encode(&segment)), &[Mount::everything()]);
         assert_eq!(
             route.ok().map(|route| route.target),
-            Some(Target::Collection(namespace::Namespace::new("db", "coll"), Place::Document(segment)))
+            Some(Target::Collection(Namespace::new("db", "coll"), Place::Document(segment)))
         );
     }
 }

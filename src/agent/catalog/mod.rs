@@ -16,6 +16,8 @@ mod mongo;
 mod repair;
 mod stored;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod tool_input;
 mod tool_variables;
 mod view;
