@@ -3,7 +3,7 @@ WORKDIR /build
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/build/target \
-    cargo build --release --locked --bin docent && cp target/release/docent /docent
+    cargo build --profile dist --locked --bin docent && cp target/dist/docent /docent
 
 FROM debian:bookworm-slim
 # The certificates are for identity providers, and curl is for the health check.

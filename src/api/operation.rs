@@ -7,7 +7,7 @@ use crate::request::operation::{Annotate, BoundPipeline, BoundStream, Count, Inv
 
 /// An authorised operation of any kind.
 pub(crate) enum Operation {
-    Find(Authorized<BoundFind>),
+    Find(Box<Authorized<BoundFind>>),
     Count(Authorized<Count>),
     Aggregate(Authorized<BoundPipeline>),
     Write(Authorized<BoundWrite>),

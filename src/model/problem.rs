@@ -64,7 +64,8 @@ impl Problems {
     /// Runs `read`, and keeps its value only if it added no error.
     pub fn unless_broken<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let before = self.errors().count();
-        read(self).filter(|_| self.errors().count() == before)
+        let value = read(self);
+        if self.errors().count() == before { value } else { None }
     }
 
     /// Refuses a write for the errors that it adds to those there were `before`.

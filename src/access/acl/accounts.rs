@@ -101,7 +101,9 @@ impl Gate<'_> {
         }
         for mappings in self.snapshot.apps.all().filter_map(|app| app.stored.get("mappings")) {
             any_leaf(mappings, &mut |leaf| {
-                leaf.as_str().into_iter().for_each(&mut note);
+                if let Bson::String(text) = leaf {
+                    note(text);
+                }
                 false
             });
         }

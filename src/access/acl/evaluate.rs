@@ -256,11 +256,10 @@ impl Run<'_> {
             }
             Err(argument) => {
                 let start = format!("{}/", join_segments(&self.facts.route.segments));
-                let settled = pattern
-                    .automaton
-                    .as_ref()
-                    .filter(|_| subject.is_none())
-                    .and_then(|automaton| settled_by(automaton, &start));
+                let settled = match (&pattern.automaton, subject) {
+                    (Some(automaton), None) => settled_by(automaton, &start),
+                    _ => None,
+                };
                 if settled != Some(false) {
                     self.bindings.extend(groups.map(|name| (name, Err(argument.clone()))));
                 }
@@ -272,14 +271,15 @@ impl Run<'_> {
     fn compare(&self, comparison: Comparison, operands: &[Operand]) -> Verdict {
         let (mut values, mut open) = (Vec::new(), Vec::new());
         for operand in operands {
-            operand
-                .value(self.facts, &self.bindings)
-                .map_or_else(|argument| open.push(argument), |value| values.push(value));
+            match operand.value(self.facts, &self.bindings) {
+                Ok(value) => values.push(value),
+                Err(argument) => open.push(argument),
+            }
         }
         if matches!(comparison, Comparison::Equals) && values.contains(&Value::Missing) {
             return Verdict::No;
         }
-        let Some((first, others)) = values.split_first().filter(|_| open.is_empty()) else {
+        let ([first, others @ ..], []) = (values.as_slice(), open.as_slice()) else {
             return Verdict::Depends(open);
         };
         let mut listed = others.iter().flat_map(Value::texts);
@@ -308,9 +308,9 @@ fn settled_by(automaton: &DFA, start: &str) -> Option<bool> {
         }
     }
     // A match is reported one byte late, so `^/a/` is settled by whichever byte follows.
-    (0..=u8::MAX)
-        .all(|byte| automaton.next_state(cache, state, byte).is_ok_and(|next| next.is_match()))
-        .then_some(true)
+    let always_matches =
+        (0..=u8::MAX).all(|byte| automaton.next_state(cache, state, byte).is_ok_and(|next| next.is_match()));
+    if always_matches { Some(true) } else { None }
 }
 
 fn has_parameters(request: &HttpRequest, listed: Listed, names: &[String]) -> bool {
@@ -355,7 +355,10 @@ fn has_value(body: &Document, test: BodyTest, key: &str, values: &[Bson]) -> boo
     // Another key that writes the same field would change the value after it was checked.
     let writers = Update::parse(body.clone())
         .map_or(0, |update| update.edits.iter().filter(|edit| edit.touches(key)).count());
-    match (test, path::get(body, key).filter(|_| writers == 1)) {
+    if writers != 1 {
+        return false;
+    }
+    match (test, path::get(body, key)) {
         (BodyTest::Equals, Some(value)) => values.first() == Some(value),
         (BodyTest::HasAll, Some(Bson::Array(items))) => values.iter().all(|value| items.contains(value)),
         (BodyTest::HasOnly, Some(Bson::Array(items))) => items.iter().all(|item| values.contains(item)),

@@ -42,7 +42,7 @@ impl Permission {
             ("mergeRequest", &rules.merge, !reads && method != Method::DELETE),
         ];
         let projection =
-            rules.projection.as_ref().filter(|_| reads).map(|projection| projection.to_flags(""));
+            if reads { rules.projection.as_ref().map(|projection| projection.to_flags("")) } else { None };
         documents
             .into_iter()
             .filter(|(_, rule, binds)| *binds && !rule.is_empty())

@@ -79,7 +79,11 @@ impl<'a> Facts<'a> {
         if self.principal.is_any_holder() {
             return Known::Open("the user".into());
         }
-        (!self.principal.is_anonymous()).then(|| self.principal.name().to_owned()).into()
+        if self.principal.is_anonymous() {
+            Known::Missing
+        } else {
+            Known::Is(self.principal.name().to_owned())
+        }
     }
 
     pub fn client_address(&self) -> Known<String> {

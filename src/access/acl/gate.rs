@@ -185,7 +185,7 @@ impl<'a> Gate<'a> {
         };
         let holds_users = ns.db == users.db
             && std::iter::successors(Some(ns.clone()), viewed).take(20).any(|source| source == *users);
-        holds_users.then(|| Projection::new(false, vec!["password".into()]))
+        if holds_users { Some(Projection::new(false, vec!["password".into()])) } else { None }
     }
 
     fn denial(&self) -> Error {

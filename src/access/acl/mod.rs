@@ -1,4 +1,4 @@
-//! What a caller may do. Only this module can make an [`Authorized`], and the engine takes nothing else.
+//! What a caller may do. Only this module can make an [`Authorized`], and `exec` takes nothing else.
 //!
 //! One three-valued evaluator serves both real requests, where nothing is unknown, and the catalog.
 

@@ -76,7 +76,7 @@ impl Piece {
             Self::Path => facts.path(),
             Self::Method => Known::Is(facts.method.to_string()),
             Self::QueryString => facts.ask("the query string", |request| {
-                (!request.query.is_empty()).then(|| format!("?{}", request.query_string()))
+                if request.query.is_empty() { None } else { Some(format!("?{}", request.query_string())) }
             }),
             Self::ClientAddress => facts.client_address(),
             Self::Parameter(name) => facts.ask(name, |request| request.parameter(name).map(str::to_owned)),

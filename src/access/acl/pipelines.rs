@@ -12,7 +12,7 @@ use crate::base::namespace::{Namespace, SCHEMAS};
 use crate::model::metadata::Invocation;
 use crate::model::permission::Variable;
 use crate::model::pipeline::{
-    Foreign, Lead, OperatorPolicy, Position, Stage, check_is_data, foreign_collections,
+    Foreign, OperatorPolicy, Position, RowFilterPlace, Stage, check_is_data, foreign_collections,
 };
 use crate::request::operation::{BoundPipeline, Concerns, Lookup};
 
@@ -184,7 +184,7 @@ fn confine(mut stages: Vec<Document>, scope: &Scope) -> Result<Vec<Document>> {
 fn lead(stages: &mut Vec<Document>, scope: &Scope) -> Result<(Vec<Document>, Vec<String>)> {
     let rows = scope.rows.clone();
     let (front, added_fields) = match stages.first().map(Stage::of) {
-        Some((Stage { lead: Lead::FilterInQuery, name, .. }, Bson::Document(options))) => {
+        Some((Stage { row_filter: RowFilterPlace::InQuery, name, .. }, Bson::Document(options))) => {
             let query = options.get_document("query").cloned().unwrap_or_default();
             scope.check_filter(&query)?;
             match options.get_str("key") {
@@ -205,7 +205,7 @@ fn lead(stages: &mut Vec<Document>, scope: &Scope) -> Result<(Vec<Document>, Vec
             scope.check_filter(filter)?;
             (vec![doc! { "$match": all_of([rows, filter.clone()]) }], Vec::new())
         }
-        Some((Stage { lead: Lead::FilterAfter, name, .. }, body)) => {
+        Some((Stage { row_filter: RowFilterPlace::After, name, .. }, body)) => {
             scope.check_unnamed(&format!("`{name}`"))?;
             (vec![single(*name, body.clone()), doc! { "$match": rows }], Vec::new())
         }

@@ -5,7 +5,7 @@ use http::Method;
 
 use super::scope::{Scope, only_as_test};
 use super::{Authorized, Gate, Grant};
-use crate::base::document::{Mask, all_of, path};
+use crate::base::document::{Mask, all_of, find_key, path};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::model::metadata::Relation;
@@ -41,7 +41,7 @@ impl Grant<'_> {
         let mut scope = self.read_scope(&find.ns)?;
         scope.check_filter(&find.filter)?;
         scope.check_keys(&find.keys)?;
-        if find.keys.keys().any(|key| path::positional_array(key).is_some()) {
+        if find_key(&find.keys, &|key| path::positional_array(key).is_some()).is_some() {
             // `$` must stand for what the caller's filter matched, not for where the row filter did.
             scope.rows = only_as_test(scope.rows);
         }

@@ -45,10 +45,9 @@ struct Tailor<'a> {
 impl Tailor<'_> {
     fn cut(&self, schema: &mut Value, at: &str, partial: bool) {
         let Some(keywords) = schema.as_object_mut() else { return };
-        if let Some(uri) = keywords
-            .shift_remove(REFERENCE)
-            .and_then(|reference| self.resource_with_schema(reference.as_str()?))
-            .filter(|_| !at.is_empty())
+        if let Some(Value::String(reference)) = keywords.shift_remove(REFERENCE)
+            && !at.is_empty()
+            && let Some(uri) = self.resource_with_schema(&reference)
         {
             *schema = json!({ "type": "object", "description": format!("Shaped like a document of {uri}; see that resource's context."), "x-resource": uri });
             return;
@@ -61,20 +60,23 @@ impl Tailor<'_> {
             .get("required")
             .and_then(Value::as_array)
             .is_some_and(|names| names.iter().filter_map(Value::as_str).any(|name| name.starts_with('$')));
-        let mut required = keywords
-            .shift_remove("required")
-            .filter(|_| !partial || is_wrapper)
-            .and_then(|names| names.as_array().cloned())
-            .unwrap_or_default();
+        let mut required = match keywords.shift_remove("required") {
+            Some(Value::Array(names)) if !partial || is_wrapper => names,
+            _ => Vec::new(),
+        };
         required.retain(|name| {
             name.as_str().is_some_and(|name| !self.server_sets.contains(&path::join(at, name)))
         });
-        if let Some(Value::Object(properties)) = keywords.get_mut("properties").filter(|_| !is_wrapper) {
+        if let Some(Value::Object(properties)) = keywords.get_mut("properties")
+            && !is_wrapper
+        {
             properties.retain(|name, _| {
                 required.contains(&name.as_str().into()) || self.is_offered(&path::join(at, name))
             });
         }
-        keywords.extend((!required.is_empty()).then(|| ("required".to_owned(), required.into())));
+        if !required.is_empty() {
+            keywords.insert("required".into(), required.into());
+        }
         // An array is written whole, so its elements keep what they require.
         let partial = partial && !keywords.contains_key("items");
         for_each_subschema(schema, &mut |name, inner| {

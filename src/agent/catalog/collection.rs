@@ -47,9 +47,12 @@ pub(super) fn with_keywords(
     collection: &Collection,
     mut resource: McpResource,
 ) -> McpResource {
-    let route = Route::to_collection(&collection.ns, &view.gate.settings.mounts)
-        .filter(|_| resource.kind == "collection");
-    let Some(route) = route else { return resource };
+    if resource.kind != "collection" {
+        return resource;
+    }
+    let Some(route) = Route::to_collection(&collection.ns, &view.gate.settings.mounts) else {
+        return resource;
+    };
     let mask = KnownFields::readable(view, &route);
     let declared = collection.declared_fields().into_iter().flat_map(|fields| fields.iter());
     let visible = declared.filter(|(path, _)| mask.as_ref().is_some_and(|mask| !mask.hides(path)));

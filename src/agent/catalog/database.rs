@@ -13,8 +13,8 @@ const MAX_LISTED: usize = 100;
 pub(super) fn build(view: View<'_>, name: &str, has_resources: impl FnOnce() -> bool) -> Option<McpResource> {
     let block = view.gate.snapshot.database_metadata(name)?.mcp.as_ref()?;
     let route = view.route(&Target::Database(name.to_owned(), Place::Itself))?;
-    view.resource(&route, "database", block)
-        .filter(|_| view.gate.standing(&Method::GET, &route).is_some() || has_resources())
+    let resource = view.resource(&route, "database", block)?;
+    if view.gate.standing(&Method::GET, &route).is_some() || has_resources() { Some(resource) } else { None }
 }
 
 /// The resources in the database that this caller sees.

@@ -113,10 +113,8 @@ impl KnownFields {
     /// shallow ones before deep ones.
     pub fn describe(&self, budget: usize) -> (Map<String, Value>, Option<String>) {
         let declared = self.declared_fields();
-        let id = self
-            .sampled("_id")
-            .filter(|_| declared.is_some_and(|fields| fields.get("_id").is_none()))
-            .map(|field| ("_id", field));
+        let omits_id = declared.is_some_and(|fields| fields.get("_id").is_none());
+        let id = if omits_id { self.sampled("_id").map(|field| ("_id", field)) } else { None };
         let mut visible: Vec<(&str, &Field)> = id
             .into_iter()
             .chain(declared.unwrap_or(&self.sample.fields).iter())

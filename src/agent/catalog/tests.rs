@@ -1,9 +1,13 @@
 //! A tool call's printed form is read back as the same request.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use bson::doc;
 use proptest::collection::{btree_map, vec};
 use proptest::option;
 use proptest::prelude::*;
+use proptest::strategy::ValueTree;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
@@ -25,9 +29,6 @@ use crate::config::settings::Settings;
 use crate::model::snapshot::Snapshot;
 use crate::request::http::{HttpForm, HttpRequest};
 use crate::request::route::Route;
-use proptest::strategy::ValueTree;
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
 const ITEMS: &str = "/shop/items";
 

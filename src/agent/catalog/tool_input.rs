@@ -251,8 +251,9 @@ fn field_list(name: &str, value: Bson) -> Result<Document> {
         _ => None,
     };
     if let Bson::Document(fields) = value {
-        let spelt = |order: Bson| {
-            order.as_str().filter(|_| name == "sort").and_then(direction).map_or(order, Bson::Int32)
+        let spelt = |order: Bson| match order.as_str().and_then(direction) {
+            Some(direction) if name == "sort" => Bson::Int32(direction),
+            _ => order,
         };
         return Ok(fields.into_iter().map(|(field, order)| (field, spelt(order))).collect());
     }

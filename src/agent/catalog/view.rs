@@ -6,6 +6,7 @@ use crate::access::acl::{Gate, Standing};
 use crate::agent::mcp::{Example, McpResource};
 use crate::api::dispatch::Api;
 use crate::base::ejson::{JsonMode, to_value};
+use crate::base::error::{Error, Result};
 use crate::model::block::McpBlock;
 use crate::model::snapshot::Snapshot;
 use crate::request::description::Action;
@@ -22,12 +23,12 @@ impl Pinned {
         Arc::new(McpResource { pinned: Some(Arc::new(self)), ..resource })
     }
 
-    pub fn of(resource: &McpResource) -> crate::base::error::Result<&Self> {
+    pub fn of(resource: &McpResource) -> Result<&Self> {
         resource
             .pinned
             .as_ref()
             .and_then(|pinned| pinned.downcast_ref())
-            .ok_or_else(|| crate::base::error::Error::internal("a resource is not pinned"))
+            .ok_or_else(|| Error::internal("a resource is not pinned"))
     }
 }
 
@@ -77,7 +78,10 @@ impl View<'_> {
 
     /// A resource with no actions yet, if its block shows it to this caller.
     pub fn resource(&self, route: &Route, kind: &str, block: &McpBlock) -> Option<McpResource> {
-        self.gate.shows(block, route).then(|| McpResource {
+        if !self.gate.shows(block, route) {
+            return None;
+        }
+        Some(McpResource {
             revision: block.revision,
             ..McpResource::new(self.uri(route), kind, &block.description)
         })

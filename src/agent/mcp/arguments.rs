@@ -71,7 +71,11 @@ pub(super) fn check(
     match params.iter().find(|(name, param)| param.required && !given.contains_key(*name)) {
         Some((name, param)) => {
             let missing = Error::invalid(format!("`{name}` is required"));
-            Err(param.description.iter().fold(missing, |error, description| error.with_hint(description)))
+            Err(if let Some(description) = &param.description {
+                missing.with_hint(description)
+            } else {
+                missing
+            })
         }
         None => Ok(given),
     }

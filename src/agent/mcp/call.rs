@@ -120,10 +120,12 @@ impl CallResult {
             ("total", self.total.map(Value::from)),
             ("next_cursor", self.next_cursor.map(Value::from)),
             ("confirm", self.confirm.map(Value::from)),
-            ("hints", (!self.hints.is_empty()).then(|| self.hints.into())),
+            ("hints", if self.hints.is_empty() { None } else { Some(self.hints.into()) }),
         ];
         for (name, value) in optional {
-            let _ = value.map(|value| write!(json, r#","{name}":{value}"#));
+            if let Some(value) = value {
+                let _ = write!(json, r#","{name}":{value}"#);
+            }
         }
         json.push('}');
         json

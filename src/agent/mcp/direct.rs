@@ -80,7 +80,10 @@ impl<'a> ToolCall<'a> {
     pub fn recognise(headers: &HeaderMap, body: &'a [u8]) -> Option<Self> {
         let only = |name: &str| {
             let mut values = headers.get_all(name).iter();
-            values.next().filter(|_| values.next().is_none())?.to_str().ok()
+            match (values.next(), values.next()) {
+                (Some(value), None) => value.to_str().ok(),
+                _ => None,
+            }
         };
         let version = only("mcp-protocol-version")?;
         if only(CONTENT_TYPE.as_str())? != JSON
@@ -108,7 +111,7 @@ impl<'a> ToolCall<'a> {
         let is_ours = call.jsonrpc == "2.0"
             && call.method == METHOD
             && tool_list::definition(call.params.name).is_some();
-        (fits_version && is_plain && is_ours).then_some(call)
+        if fits_version && is_plain && is_ours { Some(call) } else { None }
     }
 
     pub async fn answer(self, tools: &Tools, principal: Principal) -> Result<Response> {

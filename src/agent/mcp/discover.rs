@@ -77,13 +77,8 @@ impl Tools {
             entries.push(entry);
         }
         let end = first + entries.len();
-        let next = Position {
-            after: matching
-                .get(end.saturating_sub(1))
-                .filter(|_| query.is_none())
-                .map(|last| last.uri.clone()),
-            skip: end as u32,
-        };
+        let last = if query.is_none() { matching.get(end.saturating_sub(1)) } else { None };
+        let next = Position { after: last.map(|last| last.uri.clone()), skip: end as u32 };
         let cursor = if end < matching.len() {
             format!(r#","next_cursor":"{}""#, self.sealer.seal(&binding, &next)?)
         } else {
@@ -125,11 +120,10 @@ impl Tools {
             .details
             .insert("auth".into(), json!({ "schemes": ["bearer", "basic"], "current_principal": caller }));
         resource.transports.get_or_insert_with(|| {
-            Vec::from_iter((!names.is_empty()).then(|| Transport {
-                name: "http",
-                actions: names,
-                ..Transport::default()
-            }))
+            if names.is_empty() {
+                return Vec::new();
+            }
+            vec![Transport { name: "http", actions: names, ..Transport::default() }]
         });
         Ok(resource)
     }

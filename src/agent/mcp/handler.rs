@@ -237,7 +237,9 @@ impl ServerHandler for Handler {
             .await
             .map_err(|error| {
                 let mut error = ErrorData::from(error);
-                error.data.iter_mut().for_each(|data| data["uri"] = request.uri.as_str().into());
+                if let Some(data) = &mut error.data {
+                    data["uri"] = request.uri.as_str().into();
+                }
                 error
             })?;
         Ok(ReadResourceResult::new(contents).into())

@@ -104,7 +104,7 @@ impl Endpoint {
                 Err(Error::invalid("Send Accept: text/event-stream").in_case(ErrorCase::NotAcceptable))
             }
             (&Method::DELETE, Some(_)) => {
-                id.iter().for_each(|id| self.sessions.delete(id));
+                self.sessions.delete(&id.unwrap_or_default());
                 Ok(StatusCode::NO_CONTENT.into_response())
             }
             _ => Ok((

@@ -117,7 +117,7 @@ impl Listener {
             (fingerprint != listing.fingerprint, Notice::ToolsChanged),
             (outline != listing.outline, Notice::ResourcesChanged),
         ];
-        changes.into_iter().filter_map(|(changed, notice)| changed.then_some(notice)).collect()
+        changes.into_iter().filter(|(changed, _)| *changed).map(|(_, notice)| notice).collect()
     }
 }
 

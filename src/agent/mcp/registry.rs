@@ -11,6 +11,7 @@ use super::{InvalidationHook, McpAware, McpContext, McpResource};
 use crate::access::auth::Principal;
 use crate::base::crypto::Digest;
 use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::nearest::nearest;
 
 /// In resources, over all callers' catalogs.
 const CACHED_RESOURCES: u64 = 100_000;
@@ -119,9 +120,8 @@ impl Registry {
 
     pub(super) fn lookup(&self, ctx: &McpContext, reference: &str) -> Option<Found<'_>> {
         let reference = reference.trim().trim_end_matches('/');
-        let rooted =
-            (!reference.starts_with('/') && !reference.contains("://")).then(|| format!("/{reference}"));
-        let reference = rooted.as_deref().unwrap_or(reference);
+        let is_rooted = reference.starts_with('/') || reference.contains("://");
+        let reference = if is_rooted { reference } else { &format!("/{reference}") };
         self.providers.iter().find_map(|provider| {
             Some(Found { provider: &**provider, resource: provider.find(ctx, reference)? })
         })
@@ -129,22 +129,18 @@ impl Registry {
 
     /// A resource that is hidden, not opted in or absent gets one and the same error.
     pub(super) fn find(&self, ctx: &McpContext, reference: &str) -> Result<Found<'_>> {
-        Some(reference)
-            .filter(|reference| reference.len() <= MAX_REFERENCE_BYTES)
-            .and_then(|reference| self.lookup(ctx, reference))
-            .ok_or_else(|| {
-                let (listing, path) = (self.listing(ctx), McpResource::new(reference.trim(), "", ""));
-                let given = if reference.contains("://") { path.path() } else { reference.trim() };
-                let nearest = crate::base::nearest::nearest(
-                    given,
-                    listing.resources.iter().map(|resource| resource.path()),
-                );
-                let hint = nearest.map_or_else(
-                    || "List the resources with mcp_discover.".to_owned(),
-                    |path| format!("Did you mean `{path}`?"),
-                );
-                Error::new(ErrorCode::UnknownResource, "There is no such resource").with_hint(hint)
-            })
+        if reference.len() <= MAX_REFERENCE_BYTES
+            && let Some(found) = self.lookup(ctx, reference)
+        {
+            return Ok(found);
+        }
+        let (listing, named) = (self.listing(ctx), McpResource::new(reference.trim(), "", ""));
+        let given = if reference.contains("://") { named.path() } else { reference.trim() };
+        let hint = match nearest(given, listing.resources.iter().map(|resource| resource.path())) {
+            Some(path) => format!("Did you mean `{path}`?"),
+            None => "List the resources with mcp_discover.".to_owned(),
+        };
+        Err(Error::new(ErrorCode::UnknownResource, "There is no such resource").with_hint(hint))
     }
 
     /// Every resource of this caller's catalog, sorted by URI.

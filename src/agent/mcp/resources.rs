@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use rmcp::model::{Resource, ResourceContents, ResourceTemplate};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::registry::Found;
 use super::tool_list::ToolName;
 use super::{Changes, McpContext, McpResource, Tools};
 use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::urls::parse_query;
 use crate::request::description::Action;
 
 const JSON: &str = "application/json";
@@ -23,7 +24,7 @@ fn suffix_of<'a>(resource: &'a McpResource, action: &'a Action) -> Option<&'a st
         if resource.uri.ends_with(&action.path_template) { "" } else { action.path_template.as_str() }
     };
     let first = resource.actions.iter().find(|other| other.readable && suffix(other) == suffix(action))?;
-    (first.name == action.name).then(|| suffix(action))
+    if first.name == action.name { Some(suffix(action)) } else { None }
 }
 
 fn name_of(resource: &McpResource, suffix: &str) -> String {
@@ -37,12 +38,11 @@ impl Tools {
     /// The reads that need no arguments.
     pub(super) fn list_resources(&self, ctx: &McpContext, cursor: Option<&str>) -> Result<Page<Resource>> {
         self.page(ctx, cursor, |resource, action, suffix| {
+            if action.required().next().is_some() {
+                return None;
+            }
             let listed = Resource::new(format!("{}{suffix}", resource.uri), name_of(resource, suffix));
-            action
-                .required()
-                .next()
-                .is_none()
-                .then(|| listed.with_description(&resource.description).with_mime_type(JSON))
+            Some(listed.with_description(&resource.description).with_mime_type(JSON))
         })
     }
 
@@ -52,6 +52,9 @@ impl Tools {
         cursor: Option<&str>,
     ) -> Result<Page<ResourceTemplate>> {
         self.page(ctx, cursor, |resource, action, suffix| {
+            if action.params.is_empty() {
+                return None;
+            }
             let in_query: Vec<&str> = action
                 .params
                 .keys()
@@ -64,8 +67,7 @@ impl Tools {
                 format!("{}{suffix}{query}", resource.uri),
                 format!("{} {}", name_of(resource, ""), action.name),
             );
-            (!action.params.is_empty())
-                .then(|| template.with_description(&resource.description).with_mime_type(JSON))
+            Some(template.with_description(&resource.description).with_mime_type(JSON))
         })
     }
 
@@ -106,14 +108,23 @@ impl Tools {
         let result = self
             .run(ctx, &found, self.prepare(ctx, ToolName::Read, &found.resource, &action.name, input)?)
             .await?;
-        let mut more = json!({ "total": result.total, "next_cursor": result.next_cursor, "hints": Some(result.hints).filter(|hints| !hints.is_empty()) });
-        more.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         let mut contents = vec![ResourceContents::text(result.body, uri).with_mime_type(JSON)];
-        contents.extend(
-            (more != json!({})).then(|| {
-                ResourceContents::text(more.to_string(), format!("{uri}#page")).with_mime_type(JSON)
-            }),
-        );
+        let mut more = Map::new();
+        if let Some(total) = result.total {
+            more.insert("total".into(), total.into());
+        }
+        if let Some(cursor) = result.next_cursor {
+            more.insert("next_cursor".into(), cursor.into());
+        }
+        if !result.hints.is_empty() {
+            more.insert("hints".into(), result.hints.into());
+        }
+        if !more.is_empty() {
+            contents.push(
+                ResourceContents::text(Value::from(more).to_string(), format!("{uri}#page"))
+                    .with_mime_type(JSON),
+            );
+        }
         Ok(contents)
     }
 
@@ -138,8 +149,7 @@ impl Tools {
 
     fn resolve(&self, ctx: &McpContext, uri: &str) -> Result<Resolved<'_>> {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
-        let given =
-            crate::base::urls::parse_query(query)?.into_iter().filter(|(_, value)| !value.trim().is_empty());
+        let given = parse_query(query)?.into_iter().filter(|(_, value)| !value.trim().is_empty());
         let mut args: Map<String, Value> = given.map(|(name, value)| (name, value.into())).collect();
         let with_suffix = |found: &Found<'_>, suffix: &str| {
             found

@@ -95,11 +95,10 @@ fn closeness(word: &str, known: &str, forgive_typos: bool) -> Option<f32> {
         return Some(0.5);
     }
     let allowed = if word.len() >= 8 { 2 } else { usize::from(word.len() >= 4) };
-    (forgive_typos
-        && allowed > 0
-        && word.len().abs_diff(known.len()) <= allowed
-        && strsim::osa_distance(word, known) <= allowed)
-        .then_some(0.7)
+    if !forgive_typos || allowed == 0 || word.len().abs_diff(known.len()) > allowed {
+        return None;
+    }
+    if strsim::osa_distance(word, known) <= allowed { Some(0.7) } else { None }
 }
 
 /// Lower-case singular words. `lowStockItems` and `low-stock item` give the same.

@@ -90,7 +90,9 @@ impl Sessions {
     pub(super) fn delete(&self, id: &str) {
         self.deleted.insert(id.to_owned(), ());
         let removed = self.open.lock().remove(id);
-        removed.iter().for_each(|session| session.ended.cancel());
+        if let Some(session) = removed {
+            session.ended.cancel();
+        }
     }
 
     /// Drops the sessions that are idle and have no request or stream open.

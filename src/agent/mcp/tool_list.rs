@@ -110,7 +110,9 @@ fn define(
         ("type".to_owned(), "object".into()),
         ("properties".to_owned(), Value::Object(params.iter().map(property).collect())),
     ]);
-    schema.extend((!required.is_empty()).then(|| ("required".to_owned(), required.into())));
+    if !required.is_empty() {
+        schema.insert("required".into(), required.into());
+    }
     if let Some(Value::Object(args)) =
         schema.get_mut("properties").and_then(|properties| properties.get_mut("args"))
     {

@@ -38,10 +38,9 @@ pub(crate) struct Tools {
 }
 
 pub(super) fn take_text(input: &mut Map<String, Value>, name: &str) -> Option<String> {
-    if let Some(Value::String(text)) = input.swap_remove(name) {
-        Some(text).filter(|text| !text.trim().is_empty())
-    } else {
-        None
+    match input.swap_remove(name) {
+        Some(Value::String(text)) if !text.trim().is_empty() => Some(text),
+        _ => None,
     }
 }
 
@@ -123,15 +122,16 @@ impl Tools {
     pub(super) async fn run(&self, ctx: &McpContext, found: &Found<'_>, call: Call) -> Result<CallResult> {
         let (writes, budget) = (call.action.writes, self.settings.limits.max_result_bytes);
         let result = found.provider.call(ctx, call).await?;
-        match result.body.len() > budget {
-            false => Ok(result),
-            // The write has happened, so it must not be reported as an error.
-            true if writes => Ok(CallResult { body: "null".into(), ..result }.with_hint(
-                "It succeeded, but its result is larger than limits.max_result_bytes and is left out.",
-            )),
-            true => Err(Error::limit("The result is larger than limits.max_result_bytes allows")
-                .with_hint("Ask for less.")),
+        if result.body.len() <= budget {
+            return Ok(result);
         }
+        if writes {
+            // The write has happened, so it must not be reported as an error.
+            let hint = "It succeeded, but its result is larger than limits.max_result_bytes and is left out.";
+            return Ok(CallResult { body: "null".into(), ..result }.with_hint(hint));
+        }
+        Err(Error::limit("The result is larger than limits.max_result_bytes allows")
+            .with_hint("Ask for less."))
     }
 
     /// Checks that `tool` may run the action `name`, and reads its arguments.

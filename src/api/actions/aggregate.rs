@@ -1,22 +1,12 @@
 //! `aggregate`: a pipeline that the caller wrote.
 
-use bson::Document;
-use http::Method;
-
-use super::{ApiAction, CollectionAction};
-use crate::access::acl::{Grant, Stages};
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
+use super::prelude::*;
+use crate::access::acl::Stages;
 use crate::base::ejson::{JsonMode, to_json};
-use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
 use crate::model::block::McpBlock;
 use crate::model::pipeline::stages_of;
-use crate::request::description::{HttpReply, Param, ParamType};
-use crate::request::http::HttpRequest;
 use crate::request::operation::Concerns;
-use crate::request::route::Place;
 
 /// Parameters of `query` that a pipeline has stages for.
 const NOT_BESIDE: [&str; 6] = ["filter", "sort", "keys", "page", "pagesize", "expand"];

@@ -1,22 +1,12 @@
 //! `annotate`: leaves a note on a collection, for other agents.
 
 use bson::doc;
-use http::Method;
 
-use super::{ApiAction, CollectionAction, Report};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::{Error, Result};
+use super::prelude::*;
 use crate::config::settings::Settings;
 use crate::model::block::McpBlock;
 use crate::model::note::Note;
-use crate::request::description::{Carrier, HttpReply, Param, ParamType};
-use crate::request::http::HttpRequest;
 use crate::request::operation::Annotate;
-use crate::request::outcome::Written;
-use crate::request::route::Place;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AddNote {

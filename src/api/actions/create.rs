@@ -1,21 +1,9 @@
 //! `create`: stores one document, or a batch.
 
-use bson::Bson;
-use http::Method;
-
-use super::shared::{WriteOptions, params, storable};
-use super::{ApiAction, CollectionAction, Report};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
+use super::prelude::*;
+use super::shared::storable;
 use crate::base::document::path;
-use crate::base::error::{Error, Result};
-use crate::request::description::{Carrier, HttpReply, Param, ParamType};
-use crate::request::http::HttpRequest;
-use crate::request::operation::{Mutation, WriteMode};
-use crate::request::outcome::Written;
-use crate::request::route::Place;
+use crate::request::operation::WriteMode;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Create {

@@ -1,20 +1,6 @@
 //! `delete`: deletes one document, by its id.
 
-use bson::Bson;
-use http::Method;
-
-use super::shared::{WriteOptions, params};
-use super::{ApiAction, CollectionAction, Report};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{HttpReply, Param};
-use crate::request::http::HttpRequest;
-use crate::request::operation::Mutation;
-use crate::request::outcome::Written;
-use crate::request::route::Place;
+use super::prelude::*;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DeleteOne {

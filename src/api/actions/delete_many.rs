@@ -1,19 +1,6 @@
 //! `delete_many`: deletes every document that a filter matches.
 
-use http::Method;
-
-use super::shared::{WriteOptions, params};
-use super::{ApiAction, CollectionAction, Report};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{HttpReply, Param};
-use crate::request::http::HttpRequest;
-use crate::request::operation::Mutation;
-use crate::request::outcome::Written;
-use crate::request::route::Place;
+use super::prelude::*;
 
 #[derive(Clone, Debug)]
 pub(crate) struct DeleteMany(WriteOptions);

@@ -1,20 +1,8 @@
 //! `get`: one document, by its id.
 
-use bson::{Bson, Document};
-use http::Method;
-use serde_json::json;
-
-use super::shared::{Shaping, params};
-use super::{ApiAction, CollectionAction};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{HttpReply, Param};
-use crate::request::http::HttpRequest;
+use super::prelude::*;
+use super::shared::Shaping;
 use crate::request::operation::Selection;
-use crate::request::route::Place;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Get {

@@ -9,6 +9,7 @@ mod delete;
 mod delete_many;
 mod get;
 mod poll;
+mod prelude;
 mod query;
 mod replace;
 mod run_aggregation;

@@ -2,19 +2,9 @@
 
 use std::time::Duration;
 
-use http::Method;
-use serde_json::json;
-
-use super::ApiAction;
+use super::prelude::*;
 use super::shared::{Audience, Variables, stream_description};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
 use crate::model::metadata::StoredPipeline;
-use crate::request::description::{Action, Carrier, Param, ParamType};
-use crate::request::http::HttpRequest;
 use crate::request::operation::Poll;
 
 const USUAL_EVENTS: u32 = 50;

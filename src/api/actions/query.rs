@@ -1,21 +1,11 @@
 //! `query`: a page of the documents that a filter matches.
 
-use bson::Document;
-use http::Method;
 use mongodb::options::Hint;
-use serde_json::json;
 
-use super::shared::{Shaping, params};
-use super::{ApiAction, CollectionAction, PageChoice};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{Carrier, HttpReply, Param, ParamType};
-use crate::request::http::HttpRequest;
+use super::PageChoice;
+use super::prelude::*;
+use super::shared::Shaping;
 use crate::request::operation::{Counting, Listing, Selection};
-use crate::request::route::Place;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Query {

@@ -1,18 +1,9 @@
 //! A PUT of one document, which replaces it whole. Only HTTP has this.
 
-use bson::{Bson, Document};
-use http::Method;
-
-use super::ApiAction;
-use super::shared::{WriteOptions, check_same_id, storable};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
+use super::prelude::*;
+use super::shared::{check_same_id, storable};
 use crate::base::document::path;
-use crate::base::error::Result;
-use crate::request::http::HttpRequest;
-use crate::request::operation::{Mutation, WriteMode};
+use crate::request::operation::WriteMode;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Replace {

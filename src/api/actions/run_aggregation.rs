@@ -1,18 +1,10 @@
 //! `execute` on a stored aggregation.
 
-use http::Method;
-
-use super::ApiAction;
+use super::prelude::*;
 use super::shared::{Variables, variable_params};
-use crate::access::acl::{Grant, Stages};
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
+use crate::access::acl::Stages;
 use crate::base::urls::encode;
 use crate::model::metadata::StoredPipeline;
-use crate::request::description::{Action, Param, ParamType};
-use crate::request::http::HttpRequest;
 use crate::request::operation::Concerns;
 
 #[derive(Clone, Debug)]

@@ -1,20 +1,11 @@
 //! `execute` on a function that an embedding program has registered.
 
-use bson::Document;
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{ApiAction, Report};
-use crate::access::acl::Grant;
-use crate::api::context::{ActionContext, not_served};
+use super::prelude::*;
+use crate::api::context::not_served;
 use crate::api::extend::Function;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{Action, HttpReply, Param, ParamType};
-use crate::request::http::HttpRequest;
 use crate::request::operation::Invoke;
-use crate::request::outcome::Written;
 use crate::request::route::Target;
 
 #[derive(Clone, Debug)]

@@ -1,18 +1,7 @@
 //! `execute` on a GraphQL app.
 
-use bson::{Bson, Document};
-use http::Method;
-use serde_json::json;
-
-use super::ApiAction;
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::{Error, Result};
+use super::prelude::*;
 use crate::model::graphql::{GraphQlRequest, QueryApp, Reply};
-use crate::request::description::{Action, HttpReply, Param, ParamType};
-use crate::request::http::HttpRequest;
 use crate::request::profile::GraphQlReplies;
 
 /// The body of a GraphQL request.

@@ -1,21 +1,9 @@
 //! `size`: how many documents a filter matches.
 
-use bson::Document;
-use http::Method;
 use mongodb::options::Hint;
-use serde_json::json;
 
-use super::shared::params;
-use super::{ApiAction, CollectionAction};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::Input;
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{HttpReply, Param};
-use crate::request::http::HttpRequest;
+use super::prelude::*;
 use crate::request::operation::{Concerns, Count, Counting};
-use crate::request::route::Place;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Size {

@@ -1,20 +1,13 @@
 //! `subscribe` on a stored change stream: its events, over a WebSocket or as Server-Sent Events.
 
+use http::HeaderValue;
 use http::header::{ACCEPT, UPGRADE};
-use http::{HeaderValue, Method};
-use serde_json::json;
 
-use super::ApiAction;
+use super::prelude::*;
 use super::shared::{Audience, Variables, stream_description};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::{Input, Parameters};
-use crate::api::operation::Operation;
-use crate::base::error::{Error, Result};
+use crate::api::input::Parameters;
 use crate::exec::streams::LAST_EVENT_ID;
 use crate::model::metadata::StoredPipeline;
-use crate::request::description::{Action, HttpReply};
-use crate::request::http::HttpRequest;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Subscribe {

@@ -1,20 +1,10 @@
 //! `update`: changes one document, by its id.
 
-use bson::{Bson, Document};
-use http::Method;
-
-use super::shared::{WriteOptions, checked_update, params};
-use super::{ApiAction, CollectionAction};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::{Changes, Input};
-use crate::api::operation::Operation;
-use crate::base::error::Result;
+use super::prelude::*;
+use super::shared::checked_update;
+use crate::api::input::Changes;
 use crate::model::pipeline::stages_of;
-use crate::request::description::{HttpReply, Param};
-use crate::request::http::HttpRequest;
-use crate::request::operation::{Modification, Mutation, WriteMode};
-use crate::request::route::Place;
+use crate::request::operation::{Modification, WriteMode};
 
 #[derive(Clone, Debug)]
 pub(crate) struct UpdateOne {

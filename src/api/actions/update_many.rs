@@ -1,18 +1,8 @@
 //! `update_many`: changes every document that a filter matches.
 
-use http::Method;
-
-use super::shared::{WriteOptions, checked_update, params};
-use super::{ApiAction, CollectionAction};
-use crate::access::acl::Grant;
-use crate::api::context::ActionContext;
-use crate::api::input::{Changes, Input};
-use crate::api::operation::Operation;
-use crate::base::error::Result;
-use crate::request::description::{HttpReply, Param};
-use crate::request::http::HttpRequest;
-use crate::request::operation::Mutation;
-use crate::request::route::Place;
+use super::prelude::*;
+use super::shared::checked_update;
+use crate::api::input::Changes;
 
 #[derive(Clone, Debug)]
 pub(crate) struct UpdateMany {

@@ -66,7 +66,10 @@ pub(crate) fn single(key: impl Into<String>, value: impl Into<Bson>) -> Document
 
 /// The key and value of a document that has exactly one field.
 pub(crate) fn only_field(document: &Document) -> Option<(&str, &Bson)> {
-    document.iter().next().filter(|_| document.len() == 1).map(|(key, value)| (key.as_str(), value))
+    if document.len() != 1 {
+        return None;
+    }
+    document.iter().next().map(|(key, value)| (key.as_str(), value))
 }
 
 /// The value of an int32, an int64 or a double.

@@ -36,7 +36,7 @@ impl Projection {
         let is_plain =
             |key: &str| key.split('.').all(|segment| !segment.is_empty() && !segment.starts_with('$'));
         let uniform = flags.iter().all(|(key, flag)| is_plain(key) && Self::flag(flag) == Some(keeps));
-        uniform.then(|| Self::new(keeps, flags.keys().cloned().collect()))
+        if uniform { Some(Self::new(keeps, flags.keys().cloned().collect())) } else { None }
     }
 
     /// Whether a projection's value includes or excludes, if it is not an expression.
@@ -54,10 +54,7 @@ impl Projection {
 
     /// A segment of digits may be a name or an array index, so the stricter reading counts.
     pub fn visibility(&self, field: &str) -> Visibility {
-        if !field.split('.').skip(1).any(path::is_position) {
-            return self.visibility_by_name(field);
-        }
-        if self.keeps {
+        if self.keeps || !field.split('.').skip(1).any(path::is_position) {
             return self.visibility_by_name(field);
         }
         let unplaced = path::without_positions(field);
@@ -126,7 +123,8 @@ impl Projection {
                 }
                 Some(kept.into())
             }
-            scalar => (!self.keeps).then(|| scalar.into()),
+            _ if self.keeps => None,
+            scalar => Some(scalar.into()),
         })
     }
 }

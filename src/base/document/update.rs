@@ -37,7 +37,8 @@ pub(crate) struct Edit {
 impl Edit {
     /// The paths that this edit changes: two for a `$rename`.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(self.path.as_str()).chain(self.value.as_str().filter(|_| self.operator == "$rename"))
+        let new_name = if self.operator == "$rename" { self.value.as_str() } else { None };
+        std::iter::once(self.path.as_str()).chain(new_name)
     }
 
     pub fn touches(&self, field: &str) -> bool {
@@ -118,7 +119,8 @@ impl Update {
     /// Names the faults that need no stored document to see, since MongoDB's own text never reaches a caller.
     pub fn check_arguments(&self) -> Result<()> {
         for Edit { operator, path, value } in &self.edits {
-            let number = as_number(value).or(matches!(value, Bson::Decimal128(_)).then_some(1.0));
+            // MongoDB judges a decimal's value itself.
+            let number = if let Bson::Decimal128(_) = value { Some(1.0) } else { as_number(value) };
             let needs = match &**operator {
                 _ if path.split('.').any(str::is_empty) => "a path with no empty part",
                 "$inc" | "$mul" if number.is_none() => "a number",
@@ -167,7 +169,8 @@ fn apply_edit(edit: &Edit, document: &mut Document) -> Result<()> {
             return Ok(());
         }
         ("$rename", _, Bson::String(target)) => {
-            return path::remove(document, path).map_or(Ok(()), |moved| path::set(document, target, moved));
+            let Some(moved) = path::remove(document, path) else { return Ok(()) };
+            return path::set(document, target, moved);
         }
         ("$inc", Some(Bson::Int32(old)), Bson::Int32(step)) => {
             old.checked_add(*step).map_or(Bson::Int64(i64::from(*old) + i64::from(*step)), Bson::Int32)

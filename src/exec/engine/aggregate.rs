@@ -2,7 +2,6 @@
 
 use bson::{Bson, Document, doc};
 use futures::TryStreamExt;
-use mongodb::action::Action;
 
 use super::find::documents_of;
 use super::{Engine, Job, Rows};
@@ -31,10 +30,11 @@ impl Engine {
             }
         }
         let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
-        let run =
+        let mut run =
             collection.aggregate(stages).allow_disk_use(pipeline.allow_disk_use).max_time(job.time_left()?);
-        let batch_size = continues.then(|| self.settings.limits.max_pagesize.saturating_add(1));
-        let run = run.optional(batch_size, |run, size| run.batch_size(size));
+        if continues {
+            run = run.batch_size(self.settings.limits.max_pagesize.saturating_add(1));
+        }
         let mut batches = run.batch().await.map_err(unprocessable)?;
 
         let (mut rows, mut more) = (Rows::new(job), false);
@@ -49,7 +49,7 @@ impl Engine {
         if more && (rows.count() == 0 || !continues) {
             return Err(rows.overflow("Narrow the pipeline's input, or keep fewer fields with `$project`, as `keys` does for a query."));
         }
-        let next_cursor = more.then(|| self.cursor(job, &start.skipping(rows.count()))).transpose()?;
+        let next_cursor = if more { Some(self.cursor(job, &start.skipping(rows.count()))?) } else { None };
         Ok(Data { next_cursor, ..rows.finish() })
     }
 

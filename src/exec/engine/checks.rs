@@ -29,7 +29,8 @@ impl Special {
             _ if *ns == settings.auth.users => Some(Self::Users),
             _ if *ns == settings.auth.acl => Some(Self::Permissions),
             _ if *ns == settings.graphql.apps => Some(Self::Apps),
-            _ => (ns.coll == SCHEMAS).then_some(Self::Schemas),
+            _ if ns.coll == SCHEMAS => Some(Self::Schemas),
+            _ => None,
         }
     }
 
@@ -43,8 +44,8 @@ impl Special {
 pub(super) struct Checks<'a> {
     schema: Option<&'a Schema>,
     pub special: Option<Special>,
-    /// Set for the apps collection.
-    apps: Option<AppRules<'a>>,
+    /// They bind only the apps collection.
+    apps: AppRules<'a>,
     settings: &'a Settings,
 }
 
@@ -52,22 +53,18 @@ impl<'a> Checks<'a> {
     /// Fails if the collection names a schema that cannot be used, so that nothing goes in unchecked.
     pub fn of(bound: &BoundWrite, snapshot: &'a Snapshot, settings: &'a Settings) -> Result<Self> {
         let ns = &bound.write.ns;
-        let schema =
-            snapshot.collection(ns).map_or(Ok(None), |collection| collection.schema()).map_err(|cause| {
-                Error::unavailable(format!(
-                    "This collection cannot be written until an operator mends its schema: {cause}"
-                ))
-                .in_case(ErrorCase::BrokenDefinition)
-            })?;
-        let special = Special::of(ns, settings);
-        let apps = (special == Some(Special::Apps))
-            .then_some(AppRules { stored: &snapshot.apps, as_caller_only: bound.apps_run_as_caller });
-        Ok(Self { schema, special, apps, settings })
-    }
-
-    /// The checks of a delete, which are none.
-    pub fn for_deleting(ns: &Namespace, settings: &'a Settings) -> Self {
-        Self { schema: None, special: Special::of(ns, settings), apps: None, settings }
+        let schema = match snapshot.collection(ns) {
+            Some(collection) if !bound.write.mutation.deletes() => collection.schema(),
+            _ => Ok(None),
+        };
+        let schema = schema.map_err(|cause| {
+            Error::unavailable(format!(
+                "This collection cannot be written until an operator mends its schema: {cause}"
+            ))
+            .in_case(ErrorCase::BrokenDefinition)
+        })?;
+        let apps = AppRules { stored: &snapshot.apps, as_caller_only: bound.apps_run_as_caller };
+        Ok(Self { schema, special: Special::of(ns, settings), apps, settings })
     }
 
     /// Whether the result of an update must be read back and checked.
@@ -88,9 +85,7 @@ impl<'a> Checks<'a> {
                     Error::invalid(format!("This is not a draft-04 JSON Schema: {cause}"))
                 })?;
             }
-            Some(Special::Apps) => {
-                self.apps.iter().try_for_each(|rules| rules.check(document, self.settings))?
-            }
+            Some(Special::Apps) => self.apps.check(document, self.settings)?,
             Some(Special::Users) | None => {}
         }
         let describe = |Violation { path, message }: Violation| match path.as_str() {

@@ -108,7 +108,7 @@ impl Engine {
         let (skip, size) = (start.skip, listing.page.size as usize);
         let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter));
         let continues = job.profile.pages.always_continues || listing.cursor.is_some();
-        let mut keyset = continues.then(|| Keyset::new(&mut sort, start));
+        let mut keyset = if continues { Some(Keyset::new(&mut sort, start)) } else { None };
         let shape = Shape::new(self, bound, keyset.iter().flat_map(Keyset::fields));
         if shape.is_computed
             && let Some(keyset) = &mut keyset
@@ -119,17 +119,20 @@ impl Engine {
         // One row more than the page tells whether another follows.
         let limit = listing.page.size.saturating_add(continues.into());
         let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
-        let mut batches = collection
+        let mut read = collection
             .find(all_of([find.filter.clone()].into_iter().chain(keyset.as_ref().map(Keyset::filter))))
             .limit(limit.into())
             .batch_size(limit.saturating_add(1))
             .max_time(job.time_left()?)
-            .optional((!sort.is_empty()).then_some(sort), |read, sort| read.sort(sort))
-            .optional((skip > 0).then_some(skip), |read, skip| read.skip(skip))
             .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
-            .optional(listing.hint.clone(), |read, hint| read.hint(hint))
-            .batch()
-            .await?;
+            .optional(listing.hint.clone(), |read, hint| read.hint(hint));
+        if !sort.is_empty() {
+            read = read.sort(sort);
+        }
+        if skip > 0 {
+            read = read.skip(skip);
+        }
+        let mut batches = read.batch().await?;
 
         let (mut rows, mut hints, mut more) = (Rows::new(job), Vec::new(), false);
         while !more && let Some(batch) = batches.try_next().await? {
@@ -200,7 +203,7 @@ impl<'a> Shape<'a> {
     {
         let BoundFind { find, mask, expansions } = bound;
         let is_escaped = Special::of(&find.ns, &engine.settings).is_some_and(Special::is_escaped);
-        let fetched = Some(find.keys.clone()).filter(|keys| !keys.is_empty());
+        let fetched = if find.keys.is_empty() { None } else { Some(find.keys.clone()) };
         let mut shape = Self { is_computed: fetched.is_some(), fetched, narrowing: None, is_escaped, mask };
         let Some(wanted) = plain_projection(&find.keys) else { return shape };
         shape.is_computed = false;
@@ -214,8 +217,8 @@ impl<'a> Shape<'a> {
             } else {
                 paths.retain(|dropped| !missing.contains(&path::root(dropped)))
             }
-            shape.fetched =
-                Some(Projection::new(wanted.keeps(), paths).to_flags("")).filter(|flags| !flags.is_empty());
+            let flags = Projection::new(wanted.keeps(), paths).to_flags("");
+            shape.fetched = if flags.is_empty() { None } else { Some(flags) };
             shape.narrowing = Some(wanted);
         }
         shape
@@ -246,13 +249,16 @@ impl<'a> Shape<'a> {
 
 /// What `keys` leaves of a document, if it only keeps or drops fields. MongoDB keeps `_id` unless told not to.
 fn plain_projection(keys: &Document) -> Option<Projection> {
+    if keys.is_empty() {
+        return None;
+    }
     let mut others = keys.clone();
     let keeps_id = others.remove("_id").map(|flag| Projection::flag(&flag)).unwrap_or(Some(true))?;
-    let named = if others.is_empty() {
-        keys.contains_key("_id").then(|| Projection::new(keeps_id, Vec::new()))?
-    } else {
-        Projection::parse(&others)?
-    };
-    let id = (named.keeps() == keeps_id).then(|| "_id".to_owned());
-    Some(Projection::new(named.keeps(), named.paths().iter().cloned().chain(id).collect()))
+    let named =
+        if others.is_empty() { Projection::new(keeps_id, Vec::new()) } else { Projection::parse(&others)? };
+    let mut paths = named.paths().to_vec();
+    if named.keeps() == keeps_id {
+        paths.push("_id".into());
+    }
+    Some(Projection::new(named.keeps(), paths))
 }

@@ -83,18 +83,20 @@ impl Keyset {
     /// Adds `_id` to `sort`, so that no two rows tie.
     pub fn new(sort: &mut Document, start: Position) -> Self {
         let direction = |(field, order): (&String, &Bson)| {
-            Some((field.clone(), as_number(order).filter(|_| field != "$natural")? > 0.0))
+            if field == "$natural" { None } else { Some((field.clone(), as_number(order)? > 0.0)) }
         };
         let mut fields: Vec<(String, bool)> =
             sort.iter().map(direction).collect::<Option<_>>().unwrap_or_default();
-        if let Some(&(_, ascends)) = fields.last().filter(|_| !sort.contains_key("_id")) {
+        if let Some(&(_, ascends)) = fields.last()
+            && !sort.contains_key("_id")
+        {
             sort.insert("_id", if ascends { 1 } else { -1 });
             fields.push(("_id".into(), ascends));
         }
         // A row that was skipped may have had an array in a key, unless the key is `_id`.
         let follows_keys =
             fields.first().is_some_and(|(first, _)| start.skip == 0 || (first == "_id" && fields.len() == 1));
-        Self { last: follows_keys.then(Vec::new), fields, start }
+        Self { last: if follows_keys { Some(Vec::new()) } else { None }, fields, start }
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &str> {
@@ -156,14 +158,13 @@ fn key_of(row: &RawDocument, field: &str) -> Option<RawBson> {
     let mut value = RawBsonRef::Document(row);
     for segment in field.split('.') {
         value = match value {
-            RawBsonRef::Document(document) => {
-                document.get(segment).ok()?.or((field != "_id").then_some(RawBsonRef::Null))?
-            }
+            RawBsonRef::Document(document) if field == "_id" => document.get(segment).ok()??,
+            RawBsonRef::Document(document) => document.get(segment).ok()?.unwrap_or(RawBsonRef::Null),
             RawBsonRef::Array(_) => return None,
             _ => RawBsonRef::Null,
         };
     }
-    value.as_array().is_none().then(|| value.into())
+    if value.as_array().is_some() { None } else { Some(value.into()) }
 }
 
 /// The value's place in [`TYPE_ORDER`], if a filter can compare with it.

@@ -96,7 +96,7 @@ impl CheckedWrite<'_> {
         };
         let upserts = mode != WriteMode::Update && !pinned;
         let collection = self.collection();
-        let modifications = modifications(modification.clone(), upserts.then_some(id));
+        let modifications = modifications(modification.clone(), if upserts { Some(id) } else { None });
         let update = collection.find_one_and_update(filter, modifications).upsert(upserts);
         let before = update
             .projection(doc! { "_id": 1 })
@@ -258,7 +258,9 @@ impl CheckedWrite<'_> {
 fn modifications(modification: Modification, upserted_id: Option<&Bson>) -> UpdateModifications {
     match modification {
         Modification::Operators(mut update) => {
-            if let Some(id) = upserted_id.filter(|_| !update.touches("_id")) {
+            if let Some(id) = upserted_id
+                && !update.touches("_id")
+            {
                 update.set_on_insert("_id", id);
             }
             update.to_operators().into()

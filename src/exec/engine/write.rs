@@ -64,11 +64,7 @@ impl Engine {
         job: &'a Job<'a>,
         authorized: Authorized<BoundWrite>,
     ) -> Result<CheckedWrite<'a>> {
-        let checks = if authorized.write.mutation.deletes() {
-            Checks::for_deleting(&authorized.write.ns, &self.settings)
-        } else {
-            Checks::of(&authorized, job.snapshot, &self.settings)?
-        };
+        let checks = Checks::of(&authorized, job.snapshot, &self.settings)?;
         self.check_policy(&job.profile.writes, &authorized)?;
         let BoundWrite { mut write, mask, blind, .. } = authorized.into_inner();
         let (etag, is_batch) = (ObjectId::new(), matches!(write.mutation, Mutation::StoreMany(..)));

@@ -148,10 +148,12 @@ impl StreamOpener {
     ) -> mongodb::error::Result<ChangeStream<RawDocumentBuf>> {
         let BoundStream { ns, stages, collation, images, .. } = &self.stream;
         options.collation = collation.as_ref().map(driver_collation).transpose()?;
-        // A row filter would silently drop an event whose image is missing.
-        options.full_document =
-            Some(if *images { FullDocumentType::Required } else { FullDocumentType::UpdateLookup });
-        options.full_document_before_change = images.then_some(FullDocumentBeforeChangeType::Required);
+        options.full_document = Some(FullDocumentType::UpdateLookup);
+        if *images {
+            // A row filter would silently drop an event whose image is missing.
+            options.full_document = Some(FullDocumentType::Required);
+            options.full_document_before_change = Some(FullDocumentBeforeChangeType::Required);
+        }
         options.max_await_time = Some(self.patience);
         let collection = ns.on::<Document>(&self.client);
         let stages = stages.iter().cloned().chain([trim_large_updates()]);

@@ -49,7 +49,7 @@ impl Feed {
     pub fn id_reached(&self, inbox: &Inbox, seen: &str) -> Option<String> {
         let _no_delivery = self.inboxes.lock();
         let position = self.position.borrow().clone()?.ok()?;
-        (inbox.is_waiting() && position.as_str() > seen).then(|| self.ids.of(&position).ok())?
+        if inbox.is_waiting() && position.as_str() > seen { self.ids.of(&position).ok() } else { None }
     }
 
     /// Waits for the cursor to open. Every event after the token that this gives reaches the inboxes.
@@ -113,7 +113,10 @@ impl Feed {
                 let Some(Ok(raw)) = next else { break Some(next) };
                 bytes += raw.as_bytes().len();
                 run.extend(self.event(&raw)?);
-                match (bytes < RUN_BYTES).then(|| cursor.next(drop).now_or_never()).flatten() {
+                if bytes >= RUN_BYTES {
+                    break None;
+                }
+                match cursor.next(drop).now_or_never() {
                     Some(ready) => next = ready,
                     None => break None,
                 }

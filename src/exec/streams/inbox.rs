@@ -112,7 +112,7 @@ impl Inbox {
     }
 
     pub(super) fn reason(&self) -> Option<Reason> {
-        self.queue.lock().ended.filter(|_| self.closed.is_cancelled())
+        if self.closed.is_cancelled() { self.queue.lock().ended } else { None }
     }
 
     /// Whether it is open, and its reader has taken every event so far.

@@ -70,7 +70,9 @@ impl Subscription {
             while let Some((events, reached)) = backlog.take() {
                 seen = reached;
                 for run in events.chunks(16) {
-                    membership.inbox.reason().map_or(Ok(()), Err)?;
+                    if let Some(reason) = membership.inbox.reason() {
+                        Err(reason)?;
+                    }
                     yield run.to_vec();
                 }
                 if seen < joined_at {
@@ -141,11 +143,12 @@ async fn read_backlog(membership: &Membership, after: String) -> Result<(Vec<Arc
 /// [`read_backlog`], waiting out a MongoDB that is away.
 async fn retry_backlog(membership: &Membership, after: &str) -> Result<(Vec<Arc<Event>>, String), Reason> {
     loop {
-        membership
-            .inbox
-            .reason()
-            .or(membership.hub.shutdown.is_cancelled().then_some(Reason::ShuttingDown))
-            .map_or(Ok(()), Err)?;
+        if let Some(reason) = membership.inbox.reason() {
+            return Err(reason);
+        }
+        if membership.hub.shutdown.is_cancelled() {
+            return Err(Reason::ShuttingDown);
+        }
         match read_backlog(membership, after.to_owned()).await {
             Ok(backlog) => return Ok(backlog),
             Err(error) if error.code() == ErrorCode::Unavailable => tokio::time::sleep(BACKLOG_PAUSE).await,

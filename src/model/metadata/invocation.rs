@@ -28,10 +28,10 @@ impl Invocation {
         let declared = |name: &str| self.pipeline.variables.get(name)?.declared.as_ref()?.default.clone();
         let part = dotted(name);
         let whole = path::root(&part);
-        declared(name).or_else(|| {
-            let default = declared(whole).filter(|_| self.given(whole).is_none())?;
-            path::get(&single(whole, default), &part).cloned()
-        })
+        if self.given(whole).is_some() {
+            return declared(name);
+        }
+        declared(name).or_else(|| path::get(&single(whole, declared(whole)?), &part).cloned())
     }
 
     /// Checks the caller's values against the types and enums of `mcp.params`.
@@ -43,7 +43,9 @@ impl Invocation {
             }
             // An exact key wins over a path, so `ids[0]` would take the place of a part of what was checked.
             let is_part = |key: &&String| *key != name && path::is_within(&dotted(key), &dotted(name));
-            if let Some(part) = self.variables.keys().find(is_part).filter(|_| declared.allowed.is_some()) {
+            if let Some(part) = self.variables.keys().find(is_part)
+                && declared.allowed.is_some()
+            {
                 return Err(Error::invalid(format!(
                     "`{name}` has an enum, so give all of it, and not `{part}`"
                 )));

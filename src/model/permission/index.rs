@@ -56,7 +56,7 @@ impl Acl {
             (id.to_string(), Arc::new(Entry { stored, permission, problems }))
         };
         let entries: HashMap<_, _> = stored.into_iter().map(&mut entry_of).collect();
-        differs.then(|| Self::index(entries))
+        if differs { Some(Self::index(entries)) } else { None }
     }
 
     fn index(entries: HashMap<String, Arc<Entry>>) -> Self {

@@ -32,7 +32,7 @@ impl Operand {
         while let Some(next) = chars.next() {
             let rest = chars.as_str();
             let braced = rest.strip_prefix('{').and_then(|inner| inner.split_once('}'));
-            let short = rest.get(..1).and_then(attribute).filter(|_| next == '%');
+            let short = rest.get(..1).and_then(attribute);
             let (piece, rest) = match (next, braced, short) {
                 ('$', Some((name, rest)), _) => (Piece::Binding(name.to_owned()), rest),
                 ('%', Some((name, rest)), _) => (
@@ -40,7 +40,7 @@ impl Operand {
                         .ok_or_else(|| Error::invalid(format!("`%{{{name}}}` is not a known attribute")))?,
                     rest,
                 ),
-                (_, _, Some(piece)) => (piece, &rest[1..]),
+                ('%', _, Some(piece)) => (piece, &rest[1..]),
                 _ => (Piece::Literal(next), rest),
             };
             pieces.push(piece);

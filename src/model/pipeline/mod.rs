@@ -14,7 +14,9 @@ pub(crate) use bind::{check_is_data, substitute};
 pub(crate) use operators::LOGICAL;
 pub(crate) use params::{Parameter, ValueType};
 pub(crate) use policy::OperatorPolicy;
-pub(crate) use stages::{FieldEffect, Foreign, Lead, RowOrder, Stage, foreign_collections, stages_of};
+pub(crate) use stages::{
+    FieldEffect, Foreign, RowFilterPlace, RowOrder, Stage, foreign_collections, stages_of,
+};
 pub(crate) use summary::summarize;
 pub(crate) use template::{Template, Usage};
 pub(crate) use walk::Position;

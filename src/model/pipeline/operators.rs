@@ -11,7 +11,7 @@ pub(crate) const LOGICAL: [&str; 3] = ["$and", "$or", "$nor"];
 /// Names, separated by spaces, and the position of their operands.
 type Row = (&'static str, Position);
 
-/// The operators that stand in a filter in place of a field.
+/// The operators that stand in a filter in place of a field. The manual lacks the two constants, which permissions use.
 const IN_FILTER: [Row; 3] = [
     ("$and $or $nor", Filter),
     ("$expr", Expression),

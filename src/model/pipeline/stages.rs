@@ -20,7 +20,7 @@ pub(crate) struct Stage {
     reach: Reach,
     pub fields: FieldEffect,
     pub order: RowOrder,
-    pub lead: Lead,
+    pub row_filter: RowFilterPlace,
 }
 
 /// The collection that a stage touches besides its input. The text is the option that names it.
@@ -65,12 +65,12 @@ pub(crate) enum RowOrder {
 
 /// Where a row filter goes when a stage that MongoDB needs first opens the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lead {
+pub(crate) enum RowFilterPlace {
     /// In front, which makes MongoDB refuse a stage that must be first.
-    FilterBefore,
+    Before,
     /// Into its option `query`.
-    FilterInQuery,
-    FilterAfter,
+    InQuery,
+    After,
 }
 
 const STORED: Stage = Stage {
@@ -81,7 +81,7 @@ const STORED: Stage = Stage {
     reach: Reach::Input,
     fields: FieldEffect::Reshapes,
     order: RowOrder::Unchanged,
-    lead: Lead::FilterBefore,
+    row_filter: RowFilterPlace::Before,
 };
 const AD_HOC: Stage = Stage { ad_hoc: true, ..STORED };
 const IN_UPDATE: Stage = Stage { in_update: true, ..AD_HOC };
@@ -110,7 +110,7 @@ pub(super) static STAGES: &[Stage] = &[
     Stage { name: "$replaceWith", ..IN_UPDATE },
     Stage { name: "$sample", fields: FieldEffect::Keeps, ..AD_HOC },
     Stage { name: "$setWindowFields", ..AD_HOC },
-    Stage { name: "$geoNear", body: Options(&[("query", Filter)]), lead: Lead::FilterInQuery, ..AD_HOC },
+    Stage { name: "$geoNear", body: Options(&[("query", Filter)]), row_filter: RowFilterPlace::InQuery, ..AD_HOC },
     Stage { name: "$redact", ..AD_HOC },
     Stage { name: "$fill", ..AD_HOC },
 
@@ -120,9 +120,9 @@ pub(super) static STAGES: &[Stage] = &[
     Stage { name: "$graphLookup", body: Options(&[("restrictSearchWithMatch", Filter)]), reach: Reach::Joins("from"), ..STORED },
     Stage { name: "$unionWith", body: WITH_PIPELINE, reach: Reach::Joins("coll"), ..STORED },
 
-    Stage { name: "$search", body: Data, lead: Lead::FilterAfter, ..STORED },
+    Stage { name: "$search", body: Data, row_filter: RowFilterPlace::After, ..STORED },
     Stage { name: "$searchMeta", body: Data, ..STORED },
-    Stage { name: "$vectorSearch", body: Options(&[("filter", Filter)]), lead: Lead::FilterAfter, ..STORED },
+    Stage { name: "$vectorSearch", body: Options(&[("filter", Filter)]), row_filter: RowFilterPlace::After, ..STORED },
     Stage { name: "$rankFusion", body: FUSION, ..STORED },
     Stage { name: "$scoreFusion", body: FUSION, ..STORED },
     Stage { name: "$score", ..STORED },

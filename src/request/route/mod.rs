@@ -263,7 +263,8 @@ pub(crate) fn parse_id(segment: &str, id_type: Option<&str>) -> Result<Bson> {
 pub(crate) fn render_id(id: &Bson) -> Option<(String, Option<&'static str>)> {
     let (segment, id_type) = match id {
         Bson::ObjectId(id) => (id.to_hex(), None),
-        Bson::String(text) => (text.clone(), text.parse::<bson::oid::ObjectId>().is_ok().then_some("STRING")),
+        Bson::String(text) if text.parse::<bson::oid::ObjectId>().is_ok() => (text.clone(), Some("STRING")),
+        Bson::String(text) => (text.clone(), None),
         Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) | Bson::Decimal128(_) => {
             (ejson::to_json(id, JsonMode::Standard), Some("NUMBER"))
         }
@@ -276,5 +277,5 @@ pub(crate) fn render_id(id: &Bson) -> Option<(String, Option<&'static str>)> {
         }
     };
     let is_constant = CONSTANT_IDS.iter().any(|(name, _)| name.eq_ignore_ascii_case(&segment));
-    (may_be_id(&segment) && !is_constant).then_some((segment, id_type))
+    if may_be_id(&segment) && !is_constant { Some((segment, id_type)) } else { None }
 }

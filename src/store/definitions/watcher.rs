@@ -46,9 +46,12 @@ struct Event {
 impl Event {
     /// The user that this event deletes from `users`, and when.
     fn deleted_user(&self, users: &Namespace) -> Option<(String, DateTime)> {
-        let place = self.ns.as_ref().filter(|_| self.operation_type == "delete")?;
-        let is_user = place.db == users.db && place.coll.as_ref() == Some(&users.coll);
-        let name = self.document_key.as_ref().filter(|_| is_user)?.get_str("_id").ok()?;
+        let place = self.ns.as_ref()?;
+        if self.operation_type != "delete" || place.db != users.db || place.coll.as_ref() != Some(&users.coll)
+        {
+            return None;
+        }
+        let name = self.document_key.as_ref()?.get_str("_id").ok()?;
         Some((name.to_owned(), self.wall_time.unwrap_or_else(DateTime::now)))
     }
 }
@@ -150,7 +153,7 @@ impl Watcher {
                 Err(_) => return Ok(None),
             }
         }
-        Ok(Some(events).filter(|events| !events.is_empty()))
+        Ok(if events.is_empty() { None } else { Some(events) })
     }
 
     fn watch(

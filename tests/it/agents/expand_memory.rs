@@ -17,9 +17,8 @@ async fn a_large_document_that_many_parents_share_is_not_copied_for_each() {
     let relations = [manual, ("guides", "MANY_TO_MANY", "manuals"), ("kit", "MANY_TO_ONE", "kits")];
     let items =
         numbered(1000, |id| json!({"_id": id, "manual_id": 1, "guides_id": [1], "kit_id": id % 20 + 1}));
-    // An HTTP answer is built in memory up to this limit, and its default is all that the test allows.
     let app = shop(related(&relations), items)
-        .config(&format!("limits: {{max_response_bytes: {}, timeout_ms: 30000}}", 8 * MIB))
+        .config("limits: {timeout_ms: 30000}")
         .collection("shop.kits", related(&[manual]))
         .documents("shop.kits", numbered(20, |id| json!({"_id": id, "manual_id": 1})))
         .collection("shop.manuals", opted_in())
@@ -44,4 +43,16 @@ async fn a_large_document_that_many_parents_share_is_not_copied_for_each() {
             assert!(growth < 64, "`{expand}` took {growth} MiB more (over HTTP: {over_http})");
         }
     }
+}
+
+#[tokio::test]
+async fn a_page_may_have_as_many_distinct_references_as_parents() {
+    let items = numbered(1000, |id| json!({"_id": id, "kit_id": id}));
+    let app = shop(related(&[("kit", "MANY_TO_ONE", "kits")]), items)
+        .collection("shop.kits", opted_in())
+        .documents("shop.kits", numbered(1000, |id| json!({"_id": id})))
+        .start()
+        .await;
+    let page = app.admin().get("/shop/items?pagesize=1000&sort=_id&expand=kit").await.expect(200).json();
+    assert_eq!(page, numbered(1000, |id| json!({"_id": id, "kit_id": id, "kit": {"_id": id}})));
 }

@@ -53,3 +53,20 @@ async fn a_template_mount_fills_in_the_database_and_leaves_the_rest_unreachable(
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_tool_call_cannot_name_a_document_by_a_path_that_means_something_else() {
+    let app = crate::support::TestApp::builder()
+        .config("mounts: [{what: /shop/items, where: /items}, {what: /shop/bins, where: /items/bins}]")
+        .collection("shop.items", crate::support::definitions::opted_in("Items."))
+        .documents("shop.items", json!([{"_id": "a"}, {"_id": "bins"}]))
+        .documents("shop.bins", json!({"_id": 1}))
+        .start()
+        .await;
+    let agent = app.admin().agent().await;
+    assert_eq!(agent.read("/items", "get", json!({"id": "a"})).await.unwrap()["body"], json!({"_id": "a"}));
+    for action in ["get", "delete"] {
+        let refusal = agent.call("/items", action, json!({"id": "bins"})).await.unwrap_err();
+        assert!(refusal.mentions("No URL can name"), "{refusal:?}");
+    }
+}

@@ -64,3 +64,27 @@ async fn positional_keys_answer_the_same_whatever_a_hidden_array_holds() {
     let visible = app.user("excluded").get("/shop/items?filter={tags:'c'}&keys={'tags.$':1}").await;
     assert_eq!(visible.expect(200).json(), json!([{"_id": "a", "tags": ["c"]}]));
 }
+
+#[tokio::test]
+async fn a_row_filter_on_an_array_does_not_choose_the_positional_element() {
+    let rules = json!({"readFilter": {"readers": "clerk"}, "writeFilter": {"writers": "clerk"},
+        "projectResponse": {"readers": 0, "writers": 0, "_etag": 0}});
+    let app = TestApp::builder()
+        .documents("shop.items", json!({"_id": "a", "tags": ["a", "b", "c"]}))
+        .user("clerk", &["clerk"])
+        .permission(allow("clerk", "path-prefix('/shop')", rules))
+        .start()
+        .await;
+    let clerk = app.user("clerk");
+    for names in [json!(["clerk"]), json!(["x", "y", "clerk"]), json!(["w", "x", "y", "z", "clerk"])] {
+        let reset = document(json!({"$set": {"readers": names, "writers": names, "tags": ["a", "b", "c"]}}));
+        app.mongo.collection("shop.items").update_one(doc! {}, reset).await.unwrap();
+        let matched = clerk.get("/shop/items?filter={tags:'b'}&keys={'tags.$':1}").await;
+        assert_eq!(matched.expect(200).json(), json!([{"_id": "a", "tags": ["b"]}]), "{names}");
+        // With no condition of the caller's on an array, `$` stands for nothing.
+        clerk.get("/shop/items?keys={'tags.$':1}").await.expect(400);
+        clerk.patch("/shop/items/a", json!({"tags.$": "z"})).await.expect(400);
+        clerk.patch("/shop/items/a?filter={tags:'b'}", json!({"tags.$": "z"})).await.expect(200);
+        assert_eq!(clerk.get("/shop/items/a").await.json()["tags"], json!(["a", "z", "c"]), "{names}");
+    }
+}

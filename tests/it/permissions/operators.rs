@@ -17,8 +17,11 @@ fn undocumented_expressions() -> [(&'static str, Value); 2] {
 fn undocumented_filters() -> Vec<(&'static str, Value)> {
     let length = json!({"$_internalSchemaMinLength": 1});
     let mut filters = vec![
-        ("$alwaysTrue", json!({"$alwaysTrue": 1})),
-        ("$alwaysTrue", json!({"$or": [{"n": 1}, {"$nor": [{"$alwaysTrue": 1}]}]})),
+        ("$_internalSchemaMinProperties", json!({"$_internalSchemaMinProperties": 0})),
+        (
+            "$_internalSchemaMinProperties",
+            json!({"$or": [{"n": 1}, {"$nor": [{"$_internalSchemaMinProperties": 0}]}]}),
+        ),
         ("$_internalExprEq", json!({"n": {"$gt": 0, "$_internalExprEq": 1}})),
         ("$_internalSchemaMinLength", json!({"name": {"$not": length}})),
         ("$_internalSchemaMinLength", json!({"tags": {"$elemMatch": length}})),
@@ -46,7 +49,7 @@ fn undocumented_stages() -> Vec<(&'static str, Value)> {
             "$_internalJsReduce",
             json!({"$setWindowFields": {"output": {"x": {"$_internalJsReduce": reduce}}}}),
         ),
-        ("$alwaysTrue", json!({"$match": {"$alwaysTrue": 1}})),
+        ("$_internalSchemaMinProperties", json!({"$match": {"$_internalSchemaMinProperties": 0}})),
     ];
     for (name, expression) in undocumented_expressions() {
         let holders = [
@@ -87,7 +90,7 @@ struct Lapses(Vec<String>);
 
 impl Lapses {
     fn check_reply(&mut self, operator: &str, request: &Value, reply: &Reply) {
-        if !(matches!(reply.status, 400 | 403) && reply.text.contains(operator)) {
+        if !(matches!(reply.status, 400 | 403 | 422) && reply.text.contains(operator)) {
             self.0.push(format!("{request}: {} {}", reply.status, reply.text));
         }
     }
@@ -111,11 +114,15 @@ impl Lapses {
 async fn undocumented_operators_are_refused_in_reads() {
     let app = shop(json!({})).start().await;
     let (admin, agent, mut lapses) = (app.admin(), app.admin().agent().await, Lapses::default());
-    let mut cases = vec![("$alwaysTrue", "keys", json!({"lines": {"$elemMatch": {"$alwaysTrue": 1}}}))];
+    let mut cases = vec![(
+        "$_internalSchemaMinProperties",
+        "keys",
+        json!({"lines": {"$elemMatch": {"$_internalSchemaMinProperties": 0}}}),
+    )];
     for (name, expression) in undocumented_expressions() {
         cases.push((name, "keys", json!({"x": expression})));
         cases.push((name, "keys", json!({"x": {"y": {"$concatArrays": [[expression]]}}})));
-        cases.push((name, "sort", json!({"n": expression})));
+        cases.push((name, "sort", json!({"n": {"$meta": expression}})));
     }
     cases.extend(undocumented_filters().into_iter().map(|(name, filter)| (name, "filter", filter)));
     for (name, stage) in undocumented_stages() {
@@ -162,7 +169,7 @@ async fn undocumented_operators_are_refused_in_writes_and_indexes() {
     for (name, condition) in [
         ("$_internalSchemaMinLength", json!({"tags": length})),
         ("$_internalSchemaMinLength", json!({"lines": {"sku": length}})),
-        ("$alwaysFalse", json!({"lines": {"$or": [{"$alwaysFalse": 1}]}})),
+        ("$_internalSchemaMaxProperties", json!({"lines": {"$or": [{"$_internalSchemaMaxProperties": 1}]}})),
     ] {
         let update = json!({"$pull": condition});
         lapses.check_reply(name, &update, &admin.patch("/shop/items/a", update.clone()).await);
@@ -203,11 +210,11 @@ async fn stored_definitions_with_undocumented_operators_do_not_run() {
     let streamed = [
         (emit, json!({"$set": {"x": script}})),
         (constant, json!({"$ifvar": ["absent", {"$match": {}}, set]})),
-        ("$alwaysTrue", json!({"$match": {"$alwaysTrue": 1}})),
+        ("$_internalSchemaMinProperties", json!({"$match": {"$_internalSchemaMinProperties": 0}})),
     ];
     let mut aggregated = streamed.to_vec();
     let graph = json!({"from": "items", "startWith": "$n", "connectFromField": "n", "connectToField": "n", "as": "x",
-        "restrictSearchWithMatch": {"$alwaysTrue": 1}});
+        "restrictSearchWithMatch": {"$_internalSchemaMinProperties": 0}});
     aggregated.extend([
         ("$_internalInhibitOptimization", json!({"$_internalInhibitOptimization": {}})),
         (constant, json!({"$lookup": {"from": "items", "pipeline": [set], "as": "x"}})),
@@ -217,14 +224,14 @@ async fn stored_definitions_with_undocumented_operators_do_not_run() {
         ),
         (constant, json!({"$unionWith": {"coll": "items", "pipeline": [set]}})),
         (constant, json!({"$merge": {"into": "copies", "whenMatched": [set]}})),
-        ("$alwaysTrue", json!({"$graphLookup": graph})),
+        ("$_internalSchemaMinProperties", json!({"$graphLookup": graph})),
     ]);
     let definitions = |cases: &[(&str, Value)]| -> Value {
         cases.iter().enumerate().map(|(number, (_, stage))| definition(number, stage)).collect()
     };
     let mappings = [
         (emit, json!({"find": {"$expr": script}})),
-        ("$alwaysTrue", json!({"find": {"$alwaysTrue": 1}})),
+        ("$_internalSchemaMinProperties", json!({"find": {"$_internalSchemaMinProperties": 0}})),
         (constant, json!({"stages": [set]})),
     ];
     let mut builder = shop(json!({"aggrs": definitions(&aggregated), "streams": definitions(&streamed)}))
@@ -271,18 +278,25 @@ async fn stored_definitions_with_undocumented_operators_do_not_run() {
 async fn a_setting_allows_further_operators_by_name() {
     let stage = json!({"$_internalInhibitOptimization": {}});
     let app = shop(json!({"aggrs": [definition("newer", &stage)]}))
-        .config("mongo: {extra_operators: [$const, $alwaysTrue, $_internalInhibitOptimization]}")
+        .config("mongo: {extra_operators: [$const, $_internalSchemaMinProperties, $_internalInhibitOptimization]}")
         .start()
         .await;
     let (admin, agent) = (app.admin(), app.admin().agent().await);
-    let args = json!({"filter": {"$alwaysTrue": 1}, "keys": {"x": {"$const": 42}}});
+    let args = json!({"filter": {"$_internalSchemaMinProperties": 0}, "keys": {"x": {"$const": 42}}});
     assert_eq!(agent.read(ITEMS, "query", args).await.unwrap()["body"], json!([{"_id": "a", "x": 42}]));
     assert_eq!(admin.get("/shop/items/_aggrs/newer").await.expect(200).json()[0]["_id"], "a");
 
     let [(name, script), _] = undocumented_expressions();
     let mut lapses = Lapses::default();
     lapses.check_tool(&agent, name, "query", json!({"keys": {"x": script}})).await;
-    lapses.check_tool(&agent, name, "query", json!({"filter": {"$alwaysTrue": 1, "$expr": script}})).await;
+    lapses
+        .check_tool(
+            &agent,
+            name,
+            "query",
+            json!({"filter": {"$_internalSchemaMinProperties": 0, "$expr": script}}),
+        )
+        .await;
     lapses.assert_none();
 }
 
@@ -476,4 +490,20 @@ async fn documented_operators_and_data_that_looks_like_an_operator_are_let_throu
     admin.patch("/shop/items/b", json!({"$set": {"offer": {"$price": 4}}})).await.expect(200);
     let kept = admin.get("/shop/items/b").await.expect(200).json();
     assert_eq!((&kept["quote"], &kept["offer"]), (&json!({"$price": 5}), &json!({"$price": 4})));
+}
+
+#[tokio::test]
+async fn a_filter_that_only_a_permission_reads_is_checked_too() {
+    let rules = json!({"readFilter": {"$and": ["@filter"]}});
+    let app = shop(json!({"aggrs": [{"uri": "all", "stages": []}]}))
+        .user("reader", &["reader"])
+        .permission(super::allow("reader", "method(GET)", rules))
+        .start()
+        .await;
+    let read = |filter: Value| app.user("reader").get("/shop/items/_aggrs/all").query("filter", filter);
+    assert_eq!(read(json!({"n": 2})).await.expect(200).json(), json!([]));
+    read(json!({"$expr": {"$function": {"body": "function() { return 1 }", "args": [], "lang": "js"}}}))
+        .await
+        .expect(403);
+    assert!(read(json!({"$expr": {"$const": 1}})).await.expect(400).text.contains("$const"));
 }

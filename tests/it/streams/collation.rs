@@ -146,3 +146,23 @@ async fn relations_and_graphql_hide_the_rows_that_queries_hide() {
         assert_eq!(item_ids(&answer["data"]["orders"]), expected, "{user}");
     }
 }
+
+#[tokio::test]
+async fn the_collation_is_known_to_a_mongodb_user_who_may_not_list_collections() {
+    let mongo = Cluster::start(false, true).await;
+    let create = doc! { "create": "items", "collation": { "locale": "en", "strength": 2 } };
+    mongo.client.database("shop").run_command(create).await.unwrap();
+    let privilege =
+        doc! { "resource": { "db": "shop", "collection": "" }, "actions": ["find", "changeStream"] };
+    mongo.admin_command(doc! { "createRole": "follower", "privileges": [privilege], "roles": [] }).await;
+    let app = TestApp::builder()
+        .mongo_roles(&[("follower", "admin"), ("read", "restheart")])
+        .collection(ITEMS, items_metadata())
+        .user("unequal", &["unequal"])
+        .permission(reads_shop("unequal", json!({"readFilter": {"level": {"$ne": "secret"}}})))
+        .start_on(mongo)
+        .await;
+    let mut subscriber = Subscriber::from(listen(&app.user("unequal"), ALL).await);
+    app.mongo.insert(ITEMS, rows()).await;
+    assert_eq!(ids_until(&mut subscriber, 4).await, json!([2, 4]));
+}

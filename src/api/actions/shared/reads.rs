@@ -78,6 +78,6 @@ impl Shaping {
         }
         grant
             .find(Find { ns: context.namespace()?, filter, keys, expand, selection, concerns })
-            .map(Operation::Find)
+            .map(|find| Operation::Find(Box::new(find)))
     }
 }
