@@ -42,7 +42,7 @@ struct ToolLabels {
 
 type Durations<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 
-/// What is read at each scrape.
+/// The values of the gauges, read at each scrape.
 pub(crate) struct Levels {
     pub sessions: usize,
     pub stream_subscribers: usize,

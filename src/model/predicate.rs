@@ -188,7 +188,8 @@ impl<'a, T, F: Fn(PredicateCall) -> Result<T>> Parser<'a, F> {
         for (index, next) in self.rest.char_indices() {
             let before = &self.rest[..index];
             match (closer, next) {
-                (Some(close), _) => closer = closer.filter(|_| next != close),
+                (Some(close), _) if next == close => closer = None,
+                (Some(_), _) => {}
                 (None, '{') if before.ends_with(['$', '%']) => closer = Some('}'),
                 (None, '[') if before == "@qparams" => closer = Some(']'),
                 (None, _) if next.is_whitespace() || ",()[]{}=;".contains(next) => {
@@ -219,7 +220,9 @@ impl<'a, T, F: Fn(PredicateCall) -> Result<T>> Parser<'a, F> {
 
     fn eat(&mut self, wanted: char) -> bool {
         self.peek();
-        self.rest.strip_prefix(wanted).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(wanted) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn column(&self) -> usize {

@@ -26,7 +26,7 @@ pub(crate) struct Authenticator {
     pub resources: Resources,
 }
 
-/// Differs after a change of password, and for a later user of the same name, since each hash has its own salt.
+/// A fingerprint of the password hash. Hashes are salted, so it also changes if the user is deleted and recreated.
 pub(super) fn password_stamp(user: &User) -> String {
     hex::encode(&digest(&[b"password", user.password_hash.as_deref().unwrap_or_default().as_bytes()])[..16])
 }
@@ -49,7 +49,7 @@ impl Authenticator {
         })
     }
 
-    /// No credential gives the anonymous caller. A wrong one never does.
+    /// A request without a credential is anonymous. One with a wrong credential is refused.
     pub async fn authenticate(&self, headers: &HeaderMap, address: Option<IpAddr>) -> Result<Principal> {
         match Presented::read(headers)? {
             Some(presented) => self.check(&presented, address).await,
@@ -57,13 +57,17 @@ impl Authenticator {
         }
     }
 
-    /// Whom `presented` proves the caller to be.
+    /// Verifies a credential and returns its owner.
     pub async fn check(&self, presented: &Presented, address: Option<IpAddr>) -> Result<Principal> {
         self.store.health.check()?;
         let principal = match (presented, presented.token()) {
             (Presented::Bearer(token), _) => self.by_token(token).await?,
             (Presented::Basic { name, .. }, Some(token)) => {
-                Some(self.by_token(token).await?).filter(|owner| owner.name() == name).ok_or_else(refused)?
+                let owner = self.by_token(token).await?;
+                if owner.name() != name {
+                    return Err(refused());
+                }
+                owner
             }
             (Presented::Basic { name, secret }, None) => self.by_password(name, secret, address).await?,
         };
@@ -79,10 +83,13 @@ impl Authenticator {
         self.store.health.check()?;
         let user = self.local_user(name).await?;
         let hash = user.as_ref().and_then(|user| user.password_hash.as_deref());
-        let guess = digest(&[name.as_bytes(), &self.passwords.memo(password, hash.unwrap_or_default())]);
+        let guess = digest(&[name.as_bytes(), &self.passwords.cache_key(password, hash.unwrap_or_default())]);
         let matches =
             self.throttle.attempt(name, address, guess, self.passwords.verify(password, hash)).await?;
-        user.filter(|_| matches).map(|user| Principal::new(user, Credential::Password)).ok_or_else(refused)
+        match user {
+            Some(user) if matches => Ok(Principal::new(user, Credential::Password)),
+            _ => Err(refused()),
+        }
     }
 
     /// The user that an operator names, who needs no password.
@@ -93,8 +100,10 @@ impl Authenticator {
 
     async fn by_token(&self, token: &str) -> Result<Principal> {
         if let Some((id, secret)) = ApiKey::split(token) {
-            let key =
-                self.store.keys.get(id).await?.filter(|key| key.has_secret(secret)).ok_or_else(refused)?;
+            let key = self.store.keys.get(id).await?.ok_or_else(refused)?;
+            if !key.has_secret(secret) {
+                return Err(refused());
+            }
             return self.of_key(&key).await;
         }
         unexpired(match self.providers.named_by(token) {
@@ -187,7 +196,7 @@ impl Authenticator {
         self.store.rechecks()
     }
 
-    /// A stored user whose name is kept for a provider does not count, so that neither passes for the other.
+    /// Ignores stored users with a provider's prefix, so that local and outside users cannot impersonate each other.
     async fn local_user(&self, name: &str) -> Result<Option<Arc<User>>> {
         if self.providers.reserves(name) { Ok(None) } else { self.store.users.get(name).await }
     }
@@ -197,7 +206,11 @@ impl Authenticator {
     }
 
     async fn user_with_password(&self, name: &str, stamp: &str) -> Result<Arc<User>> {
-        Some(self.user(name).await?).filter(|user| password_stamp(user) == stamp).ok_or_else(refused)
+        let user = self.user(name).await?;
+        if password_stamp(&user) != stamp {
+            return Err(refused());
+        }
+        Ok(user)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Who is calling. What they may do is for `acl` to say.
+//! Who is calling. What they may do is decided in `access::acl`.
 
 mod authenticator;
 pub(crate) mod oauth;

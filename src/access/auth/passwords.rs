@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use crate::base::crypto::{Digest, digest, random_bytes};
 use crate::base::error::{Error, Result};
 
-/// bcrypt ignores what follows.
+/// bcrypt ignores any bytes past this length.
 pub(super) const MAX_PASSWORD_BYTES: usize = 72;
 const MAX_WAITING: usize = 64;
 const REMEMBERED: u64 = 50_000;
@@ -51,34 +51,38 @@ impl Passwords {
 
     /// Whether `password` is known to match `hash`, without computing anything slow.
     pub fn is_remembered(&self, password: &str, hash: &str) -> bool {
-        self.verified.get(&self.memo(password, hash)).is_some()
+        self.verified.get(&self.cache_key(password, hash)).is_some()
     }
 
-    /// Whether `password` matches. With no `hash` it does not, and finding that out takes as long.
+    /// Whether `password` matches. A missing `hash` never matches, but takes the same time.
     pub async fn verify(&self, password: &str, hash: Option<&str>) -> Result<bool> {
         if hash.is_some_and(|hash| self.is_remembered(password, hash)) {
             return Ok(true);
         }
-        let memo = self.memo(password, hash.unwrap_or_default());
+        let cache_key = self.cache_key(password, hash.unwrap_or_default());
         let (password, hash, cost, verified) =
             (password.to_owned(), hash.map(str::to_owned), self.cost, self.verified.clone());
         self.compute(move || {
             // A request that was ahead in the queue may have verified the same password.
-            if verified.contains_key(&memo) {
+            if verified.contains_key(&cache_key) {
                 return true;
             }
             match hash.and_then(|hash| bcrypt::verify(&password, &hash).ok()) {
-                Some(true) => verified.insert(memo, ()),
+                Some(true) => verified.insert(cache_key, ()),
                 Some(false) => return false,
-                None => return bcrypt::hash(&password, cost).is_ok_and(|_| false),
+                None => {
+                    // Hash anyway, so that timing does not reveal which users exist.
+                    let _ = bcrypt::hash(&password, cost);
+                    return false;
+                }
             }
             true
         })
         .await
     }
 
-    /// Stands for one password tried against one hash, and does not reveal it.
-    pub(super) fn memo(&self, password: &str, hash: &str) -> Digest {
+    /// A cache key for a password and a hash, which does not reveal the password.
+    pub(super) fn cache_key(&self, password: &str, hash: &str) -> Digest {
         digest(&[&self.salt, hash.as_bytes(), password.as_bytes()])
     }
 
@@ -87,6 +91,11 @@ impl Passwords {
             Error::too_many("Too many passwords are waiting to be checked").with_hint("Try again shortly.")
         })?;
         let turn = self.hashing.clone().acquire_owned().await.map_err(Error::internal)?;
-        tokio::task::spawn_blocking(move || (work(), drop(turn)).0).await.map_err(Error::internal)
+        tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work()
+        })
+        .await
+        .map_err(Error::internal)
     }
 }

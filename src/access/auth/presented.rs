@@ -29,8 +29,10 @@ impl Presented {
         if scheme.eq_ignore_ascii_case("Bearer") {
             return Some(Self::Bearer(value.trim().to_owned()));
         }
-        let pair =
-            BASE64_STANDARD.decode(value.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+        if !scheme.eq_ignore_ascii_case("Basic") {
+            return None;
+        }
+        let pair = BASE64_STANDARD.decode(value.trim()).ok()?;
         let (name, secret) = str::from_utf8(&pair).ok()?.split_once(':')?;
         Some(Self::Basic { name: name.to_owned(), secret: secret.to_owned() })
     }
@@ -55,7 +57,8 @@ impl Presented {
         };
         match self {
             Self::Bearer(token) => Some(token),
-            Self::Basic { secret, .. } => Some(secret.as_str()).filter(|secret| is_token(secret)),
+            Self::Basic { secret, .. } if is_token(secret) => Some(secret),
+            Self::Basic { .. } => None,
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::store::definitions::User;
 use crate::store::records::Confinement;
 
 /// The only role of a caller who gave no credential.
-pub(crate) const ANONYMOUS_ROLE: &str = "$unauthenticated";
+const ANONYMOUS_ROLE: &str = "$unauthenticated";
 
 /// What must stay true for a caller to stay signed in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(crate) enum Credential {
     NamedUser,
     /// The operator named roles on the command line. There is no user.
     NamedRoles,
-    /// Any user with one role, whom a lint asks about. No request is run for it.
+    /// Stands for every user with one role, in `docent check`. It never runs a request.
     AnyHolder,
 }
 

@@ -19,7 +19,7 @@ use crate::base::error::{Error, Result};
 const WINDOW: Duration = Duration::from_secs(60);
 const TALLIES: u64 = 100_000;
 const REMEMBERED_FOR: Duration = Duration::from_secs(86_400);
-/// How many times the limit for one name at one address applies to an address, and to a name.
+/// The limits for an address and for a name, as multiples of the limit for one name at one address.
 const PER_ADDRESS: usize = 5;
 const PER_NAME: usize = 10;
 
@@ -79,7 +79,7 @@ impl Throttle {
         Self { limit: limit.into(), tallies }
     }
 
-    /// The verdict of `check` on the guess that `id` stands for, unless too many were wrong.
+    /// Runs the password `check`, unless too many recent guesses were wrong. Equal guesses have the same `id`.
     pub async fn attempt(
         &self,
         name: &str,

@@ -17,7 +17,7 @@ const PRIVATE_KEY_ID: &str = "docent";
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum IssuedFor {
-    /// A password, by its stamp.
+    /// A password, identified by its `password_stamp`.
     Password(String),
     Key(String),
     Grant(String),
@@ -164,12 +164,15 @@ impl Tokens {
         })
     }
 
-    /// A token with the limits of `principal`, which ends no later than they do.
+    /// Signs a token with the confinement of `principal`. It expires no later than their credential.
     pub fn issue(&self, principal: &Principal, source: IssuedFor) -> Result<AccessToken> {
         let confinement = principal.confinement;
         let is_oauth = matches!(source, IssuedFor::Grant(_));
         let is_plain = matches!(source, IssuedFor::Password(_)) && confinement == Confinement::default();
-        let signer = self.shared.as_ref().filter(|_| is_plain).unwrap_or(&self.private);
+        let signer = match &self.shared {
+            Some(shared) if is_plain => shared,
+            _ => &self.private,
+        };
         let full_term =
             (DateTime::now().timestamp_millis() + 999) / 1000 + i64::from(self.settings.ttl_seconds);
         let exp = principal.expires_at.map_or(full_term, |end| full_term.min(end.timestamp_millis() / 1000));
@@ -196,6 +199,6 @@ impl Tokens {
         let is_private = jsonwebtoken::decode_header(token).ok()?.kid.as_deref() == Some(PRIVATE_KEY_ID);
         let signer = if is_private { &self.private } else { self.shared.as_ref()? };
         let claims: Verified = jsonwebtoken::decode(token, &signer.decoding, &signer.validation).ok()?.claims;
-        Some(claims).filter(|claims| !claims.sub.is_empty())
+        if claims.sub.is_empty() { None } else { Some(claims) }
     }
 }

@@ -26,5 +26,8 @@ pub(crate) fn parse(text: &str) -> Option<DateTime> {
 /// The date in UTC, if its year has four digits.
 pub(crate) fn format(date: DateTime) -> Option<String> {
     let civil = EPOCH.checked_add(SignedDuration::from_millis(date.timestamp_millis())).ok()?;
-    (civil.year() >= 0).then(|| format!("{civil}Z"))
+    if civil.year() < 0 {
+        return None;
+    }
+    Some(format!("{civil}Z"))
 }

@@ -138,7 +138,9 @@ impl<'a> Reader<'a> {
         if let Some(whole) = char::from_u32(first.into()) {
             return Some(whole);
         }
-        self.rest().strip_prefix("\\u")?;
+        if !self.rest().starts_with("\\u") {
+            return None;
+        }
         self.at += 2;
         char::decode_utf16([first, self.code_unit()?]).next()?.ok()
     }
@@ -177,10 +179,10 @@ impl<'a> Reader<'a> {
         }
         let digits = text.strip_prefix('-').unwrap_or(text);
         if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            let double = text.parse::<f64>().ok().filter(|double| double.is_finite());
-            return double
-                .map(Bson::Double)
-                .ok_or_else(|| self.malformed(start, format!("`{text}` is not a number")));
+            return match text.parse::<f64>() {
+                Ok(double) if double.is_finite() => Ok(Bson::Double(double)),
+                _ => Err(self.malformed(start, format!("`{text}` is not a number"))),
+            };
         }
         if digits.len() > 1 && digits.starts_with('0') {
             return Err(

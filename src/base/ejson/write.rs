@@ -36,7 +36,7 @@ pub(crate) fn to_json(value: &Bson, mode: JsonMode) -> String {
     let written =
         RawBson::try_from(value.clone()).and_then(|raw| write_value(&mut out, raw.as_raw_bson_ref(), mode));
     // Only a NUL in a key fails, and both readers refuse one.
-    written.map_or_else(|_| "null".into(), |()| out)
+    if written.is_ok() { out } else { "null".into() }
 }
 
 /// Appends `document` to `out`. Fails if the bytes are not valid BSON.
@@ -173,7 +173,7 @@ fn wrap(out: &mut String, key: &str, text: &str) {
 }
 
 /// Appends `text` as a JSON string.
-pub(crate) fn write_string(out: &mut String, text: &str) {
+fn write_string(out: &mut String, text: &str) {
     // No early exit, so that the compiler can test many bytes at once.
     let needs_escapes =
         text.bytes().fold(false, |seen, byte| seen | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));

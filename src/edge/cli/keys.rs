@@ -94,7 +94,9 @@ impl KeyCommand {
             }
             Self::List { user, .. } => {
                 println!("{:<16}  {:<16}  {:<18}  {:<24}  LABEL", "ID", "USER", "LIMITS", "EXPIRES");
-                keys.list(user.as_deref()).await?.iter().for_each(|key| println!("{}", as_row(key)));
+                for key in keys.list(user.as_deref()).await? {
+                    println!("{}", as_row(&key));
+                }
             }
             Self::Revoke { id, .. } => {
                 let id = ApiKey::split(id.trim()).map_or(id.trim(), |(id, _)| id);
@@ -134,16 +136,9 @@ fn as_row(key: &ApiKey) -> String {
 
 fn parse_expiry(text: &str) -> Result<DateTime, String> {
     let in_span = || {
-        Some(
-            DateTime::now().saturating_add_duration(
-                text.parse::<jiff::Span>()
-                    .ok()?
-                    .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
-                    .ok()?
-                    .try_into()
-                    .ok()?,
-            ),
-        )
+        let span: jiff::Span = text.parse().ok()?;
+        let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+        Some(DateTime::now().saturating_add_duration(duration.try_into().ok()?))
     };
     let end = dates::parse(text)
         .or_else(in_span)

@@ -90,11 +90,9 @@ pub fn run_cli() -> ExitCode {
         std::mem::forget(runtime);
         finished
     });
-    finished.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    if let Err(error) = finished {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }

@@ -49,27 +49,31 @@ impl Suggest {
         let mut drafts =
             drafts::draft(&node.cluster.client, &snapshot, settings, &self.target, self.sample, progress)
                 .await?;
-        let kept = if self.force { Vec::new() } else { drafts.yield_to(&existing) };
+        let kept = if self.force { Vec::new() } else { drafts.drop_existing(&existing) };
         let files = folder::render(&drafts.definitions, &drafts.comments, &existing, self.format)?;
 
         let mut text = String::new();
         if let Some(out) = &self.out {
             folder::write(out, &files)?;
-            files
-                .iter()
-                .try_for_each(|written| writeln!(text, "wrote {}", out.join(&written.file).display()))?;
-            kept.iter().try_for_each(|file| writeln!(text, "kept {file}; --force replaces it"))?;
+            for written in &files {
+                writeln!(text, "wrote {}", out.join(&written.file).display())?;
+            }
+            for file in &kept {
+                writeln!(text, "kept {file}; --force replaces it")?;
+            }
         } else {
-            files.iter().try_for_each(|draft| write!(text, "--- # {}\n{}", draft.file, draft.text))?;
+            for draft in &files {
+                write!(text, "--- # {}\n{}", draft.file, draft.text)?;
+            }
         }
         let warnings = drafts
             .warnings
             .iter()
             .flat_map(|(key, warnings)| warnings.iter().map(move |warning| (key, warning)));
         if !self.output.json {
-            warnings.clone().for_each(|(key, warning)| {
-                eprintln!("warning: {}", format!("{key}: {warning}").replace(char::is_control, " "))
-            });
+            for (key, warning) in warnings.clone() {
+                eprintln!("warning: {}", format!("{key}: {warning}").replace(char::is_control, " "));
+            }
         }
         let content = |key| {
             drafts.definitions.get(key).map(|draft| to_value(&draft.body.clone().into(), JsonMode::Exact))
@@ -104,11 +108,15 @@ impl Export {
         let node = connect(self.cluster.settings()?, Purpose::Inspect).await?;
         let done = export::export(&node, &self.dir, self.format, self.prune).await?;
         let mut text = String::new();
-        done.written.iter().try_for_each(|written| writeln!(text, "wrote {}", written.file))?;
-        done.removed.iter().try_for_each(|file| writeln!(text, "deleted {file}"))?;
-        done.stale.iter().try_for_each(|file| {
-            writeln!(text, "kept {file}: the cluster lacks it, and --prune would delete it")
-        })?;
+        for written in &done.written {
+            writeln!(text, "wrote {}", written.file)?;
+        }
+        for file in &done.removed {
+            writeln!(text, "deleted {file}")?;
+        }
+        for file in &done.stale {
+            writeln!(text, "kept {file}: the cluster lacks it, and --prune would delete it")?;
+        }
         writeln!(text, "{} written, {} unchanged.", counted(done.written.len(), "file"), done.unchanged)?;
         self.output.show(&done, text)
     }

@@ -31,7 +31,7 @@ impl ClusterOptions {
     }
 }
 
-/// What a server needs besides.
+/// The flags of the commands that start a server.
 #[derive(Args)]
 pub(super) struct ServerOptions {
     #[command(flatten)]

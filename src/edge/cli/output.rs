@@ -25,7 +25,7 @@ impl Output {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is not a failure.
+/// Writes to standard output. A closed pipe, as after `| head`, is not an error.
 pub(super) fn print(bytes: &[u8]) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {

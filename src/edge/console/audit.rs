@@ -85,7 +85,7 @@ pub(super) async fn show(visit: &Visit) -> Result<Response> {
         frame: visit.frame("audit"),
         user,
         outcomes: OUTCOMES.map(|(name, title)| (name, title, name == outcome)),
-        older: records.last().filter(|_| has_more).map(older),
+        older: if has_more { records.last().map(older) } else { None },
         records,
         days: settings.mcp.audit_days,
         base: settings.api_base(),

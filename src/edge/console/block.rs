@@ -33,7 +33,7 @@ impl List {
     }
 }
 
-/// Something that can have a block.
+/// A database, collection, aggregation or stream: anything that can have an `mcp` block.
 #[derive(Clone)]
 pub(super) enum Holder {
     Database(String),
@@ -42,7 +42,7 @@ pub(super) enum Holder {
 }
 
 impl Holder {
-    /// The one that a link or a form names.
+    /// The holder that a query string or a form names.
     pub fn named_by(fields: &Fields) -> Self {
         let Some(coll) = fields.given("coll") else { return Self::Database(fields.text("db").to_owned()) };
         let ns = Namespace::new(fields.text("db"), coll);
@@ -61,7 +61,7 @@ impl Holder {
             .chain(pipelines.map(|(list, uri)| Self::Pipeline(collection.ns.clone(), list, uri)))
     }
 
-    /// What [`Holder::named_by`] reads.
+    /// The query parameters that name this holder. The inverse of [`Holder::named_by`].
     pub fn fields(&self) -> Vec<(&'static str, &str)> {
         match self {
             Self::Database(db) => vec![("db", db)],
@@ -106,7 +106,7 @@ impl Holder {
         }
     }
 
-    /// What its resource's URI names.
+    /// The route target of its resource.
     pub fn target(&self) -> Target {
         match self.clone() {
             Self::Database(db) => Target::Database(db, Place::Itself),
@@ -116,7 +116,7 @@ impl Holder {
         }
     }
 
-    /// What a write of its metadata document goes to.
+    /// The database or collection whose metadata holds its block.
     pub fn owner(&self) -> Target {
         self.namespace().map_or_else(|| self.target(), |ns| Target::Collection(ns.clone(), Place::Itself))
     }
@@ -130,8 +130,11 @@ impl Holder {
                 .get(self.name())
                 .map(|database| database.metadata.as_ref().map(|metadata| metadata.stored.clone())),
         };
-        let exists = |stored: &Document| !matches!(self, Self::Pipeline(..)) || self.entry(stored).is_some();
-        stored.map(Option::unwrap_or_default).filter(exists).ok_or_else(|| self.missing())
+        let stored = stored.ok_or_else(|| self.missing())?.unwrap_or_default();
+        if matches!(self, Self::Pipeline(..)) && self.entry(&stored).is_none() {
+            return Err(self.missing());
+        }
+        Ok(stored)
     }
 
     /// Its block in `metadata`, unescaped.
@@ -140,7 +143,7 @@ impl Holder {
         holder.get(BLOCK).filter(|block| **block != Bson::Null).cloned().map(unescape_value)
     }
 
-    /// The one top-level field of `stored` that changes when its block becomes `block`, as the API takes it.
+    /// The `$set` that replaces its block with `block`. For a pipeline, that is its whole list.
     pub fn change(&self, stored: &Document, block: Document) -> Result<Document> {
         let Self::Pipeline(_, list, _) = self else { return Ok(doc! { BLOCK: block }) };
         let (position, _) = self.entry(stored).ok_or_else(|| self.missing())?;
@@ -154,7 +157,7 @@ impl Holder {
         Ok(doc! { list.key(): entries })
     }
 
-    /// What would be wrong with it, were `change` laid over `stored`.
+    /// The problems that it would have once `change` is applied to `stored`.
     pub fn check(
         &self,
         stored: &Document,
@@ -188,11 +191,11 @@ impl Holder {
             }
             None => DatabaseMetadata::compile(after, settings).problems,
         };
-        self.own(stored, &problems)
+        self.own_problems(stored, &problems)
     }
 
-    /// Those of a metadata document's problems that are not another holder's.
-    pub fn own(&self, stored: &Document, problems: &Problems) -> Vec<Problem> {
+    /// The problems of a metadata document that belong to this holder.
+    pub fn own_problems(&self, stored: &Document, problems: &Problems) -> Vec<Problem> {
         let prefix_of = |list: List, position: usize| format!("{}[{position}]", list.key());
         let prefixes: Vec<String> = match self {
             Self::Pipeline(_, list, _) => {

@@ -49,7 +49,7 @@ pub(super) struct Row {
 impl Row {
     fn new(holder: Holder, stored: Option<&Document>, problems: &Problems, is_exposed: bool) -> Self {
         let block = stored.and_then(|stored| holder.block(stored));
-        let problems = stored.map(|stored| holder.own(stored, problems)).unwrap_or_default();
+        let problems = stored.map(|stored| holder.own_problems(stored, problems)).unwrap_or_default();
         let exposure = match &block {
             _ if is_exposed => Exposure::Exposed,
             _ if problems.iter().any(|problem| problem.severity == Severity::Error) => Exposure::Invalid,

@@ -8,14 +8,14 @@ const PLACEHOLDER: &str = "<token>";
 
 /// What `how_to_call` prints.
 #[derive(Deserialize)]
-pub(super) struct Printed {
+pub(super) struct Descriptor {
     method: String,
     url: String,
     headers: IndexMap<String, String>,
     body: Option<Value>,
 }
 
-impl Printed {
+impl Descriptor {
     /// The shell expands nothing in it but `$TOKEN`.
     pub fn curl(&self) -> String {
         let mut lines = vec![format!("curl --globoff -X {} {}", quoted(&self.method), quoted(&self.url))];
@@ -26,7 +26,9 @@ impl Printed {
                 None => format!("-H {}", quoted(&header)),
             });
         }
-        lines.extend(self.body.as_ref().map(|body| format!("--data-raw {}", quoted(&body.to_string()))));
+        if let Some(body) = &self.body {
+            lines.push(format!("--data-raw {}", quoted(&body.to_string())));
+        }
         lines.join(" \\\n  ")
     }
 }

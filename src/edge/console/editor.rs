@@ -65,8 +65,8 @@ enum Notice {
     Invalid,
     /// Drafted from this many documents, with these cautions.
     Suggested(Option<usize>, Vec<String>),
-    /// The block that somebody else has stored.
-    Overtaken(String),
+    /// Somebody else saved first. Holds their block.
+    Conflict(String),
     Refused(String),
 }
 
@@ -76,7 +76,7 @@ struct EditorPage<'a> {
     frame: Frame,
     holder: &'a Holder,
     draft: Draft,
-    /// Of the metadata document that the draft started from.
+    /// The version of the metadata document that the draft started from.
     version: String,
     problems: Vec<Problem>,
     notice: Option<Notice>,
@@ -101,7 +101,7 @@ pub(super) async fn show(visit: &Visit) -> Result<Response> {
             (Some(block), visit.fields.has("saved").then_some(Notice::Saved))
         }
         _ => match suggestion(visit, &snapshot, &holder).await {
-            Ok((block, notice)) => (over(holder.block(&stored), block), Some(notice)),
+            Ok((block, notice)) => (merge_suggestion(holder.block(&stored), block), Some(notice)),
             Err(error) => (holder.block(&stored), Some(Notice::Refused(error.to_string()))),
         },
     };
@@ -109,8 +109,8 @@ pub(super) async fn show(visit: &Visit) -> Result<Response> {
     render(&EditorPage { frame, holder: &holder, draft, version, problems, notice })
 }
 
-/// A draft has no restrictions, such as `writable`, so those of the stored block must stay.
-fn over(stored: Option<Bson>, drafted: Option<Bson>) -> Option<Bson> {
+/// Keeps the stored block's other fields, since a suggestion has no restrictions such as `writable`.
+fn merge_suggestion(stored: Option<Bson>, drafted: Option<Bson>) -> Option<Bson> {
     match (stored, drafted) {
         (Some(Bson::Document(mut block)), Some(Bson::Document(drafted))) => {
             block.extend(drafted);
@@ -154,12 +154,13 @@ pub(super) async fn submit(visit: &Visit) -> Result<Response> {
     let is_broken = problems.iter().any(|problem| {
         problem.severity == Severity::Error && problem.path.split('.').any(|part| part == "mcp")
     });
-    let (status, notice) = match change.filter(|_| !is_broken) {
+    let (status, notice) = match change {
         _ if visit.fields.text("version") != version_of(&stored) => {
             let theirs = to_value(&holder.block(&stored).unwrap_or_default(), JsonMode::Exact);
-            (StatusCode::CONFLICT, Notice::Overtaken(pretty(&theirs)))
+            (StatusCode::CONFLICT, Notice::Conflict(pretty(&theirs)))
         }
         None => (StatusCode::UNPROCESSABLE_ENTITY, Notice::Invalid),
+        Some(_) if is_broken => (StatusCode::UNPROCESSABLE_ENTITY, Notice::Invalid),
         Some(_) if !visit.fields.has("save") => (StatusCode::OK, Notice::Valid),
         Some(change) => match save(visit, &holder, &stored, change).await {
             Ok(()) => return Ok(Redirect::to(&format!("{}&saved=1", holder.editor())).into_response()),
@@ -177,10 +178,10 @@ pub(super) async fn submit(visit: &Visit) -> Result<Response> {
 async fn current_snapshot(visit: &Visit, holder: &Holder) -> Result<std::sync::Arc<Snapshot>> {
     let store = &visit.node.api.store;
     holder.stored(&*store.snapshot()?)?;
-    let change = holder
-        .namespace()
-        .cloned()
-        .map_or_else(|| Change::Database(holder.name().to_owned()), Change::Collection);
+    let change = match holder.namespace() {
+        Some(ns) => Change::Collection(ns.clone()),
+        None => Change::Database(holder.name().to_owned()),
+    };
     store.refresh([change]).await?;
     store.snapshot()
 }
@@ -192,7 +193,11 @@ async fn save(visit: &Visit, holder: &Holder, stored: &Document, change: Documen
     })?;
     let mut request =
         HttpRequest::new(Method::PATCH, route.path()).with_json(&doc! { "$set": change }.into());
-    request.headers.extend(etag_of(stored).and_then(|etag| Some((IF_MATCH, etag.try_into().ok()?))));
+    if let Some(etag) = etag_of(stored)
+        && let Ok(etag) = etag.try_into()
+    {
+        request.headers.insert(IF_MATCH, etag);
+    }
     api.run(api.call(visit.operator.clone(), request)?).await?;
     tracing::info!(user = visit.operator.name(), of = holder.full_name(), "saved a block in the console");
     Ok(())

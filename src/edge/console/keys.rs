@@ -65,7 +65,7 @@ async fn list(visit: &Visit, created: Option<Result<String>>) -> Result<Response
     let (keys, users) =
         (Keys::new(&visit.node.cluster.client).list(None).await?, user_names(&visit.node).await?);
     let (frame, revoked) = (visit.frame("keys"), visit.fields.has("revoked"));
-    let refused = (status != StatusCode::OK).then_some(&visit.fields);
+    let refused = if status == StatusCode::OK { None } else { Some(&visit.fields) };
     render_with(status, &KeysPage { frame, keys, users, created, refused, revoked })
 }
 
@@ -93,7 +93,10 @@ async fn new_key(visit: &Visit) -> Result<String> {
 
 fn writable_keys(visit: &Visit) -> Result<Keys> {
     let cluster = &visit.node.cluster;
-    let refused =
-        || Error::forbidden("The MongoDB user may not write the `docent` database, where keys are kept");
-    cluster.state_writable.then(|| Keys::new(&cluster.client)).ok_or_else(refused)
+    if !cluster.state_writable {
+        return Err(Error::forbidden(
+            "The MongoDB user may not write the `docent` database, where keys are kept",
+        ));
+    }
+    Ok(Keys::new(&cluster.client))
 }

@@ -68,7 +68,7 @@ async fn serve(State(node): State<Arc<Node>>, request: Request) -> Response {
 /// Checks the origin, the session and the form's token, in that order, before any page runs.
 async fn admit(node: Arc<Node>, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
-    let posts = parts.method == Method::POST;
+    let is_post = parts.method == Method::POST;
     let fields = match parts.method {
         Method::GET | Method::HEAD => Fields::parse(parts.uri.query().unwrap_or_default().as_bytes())?,
         Method::POST => {
@@ -81,26 +81,26 @@ async fn admit(node: Arc<Node>, request: Request) -> Result<Response> {
     };
     let name = parts.uri.path().rsplit('/').next().unwrap_or_default();
     if name == "sign-in" {
-        return if posts { sign_in::submit(&node, &parts, &fields).await } else { sign_in::show() };
+        return if is_post { sign_in::submit(&node, &parts, &fields).await } else { sign_in::show() };
     }
     let Some((session, operator)) = Session::resume(&node, &parts.headers).await? else {
         return Ok(Redirect::to("sign-in").into_response());
     };
     let visit = Visit { node, session, operator, fields };
-    let answer = open(&visit, name, posts).await;
+    let answer = open(&visit, name, is_post).await;
     Ok(answer.unwrap_or_else(|error| failure(visit.frame(""), &error)))
 }
 
-async fn open(visit: &Visit, name: &str, posts: bool) -> Result<Response> {
-    if posts {
+async fn open(visit: &Visit, name: &str, is_post: bool) -> Result<Response> {
+    if is_post {
         visit.session.check_form_token(visit.fields.text("csrf"))?;
     }
-    match (name, posts) {
+    match (name, is_post) {
         ("", false) => cluster::show(visit),
         ("block", false) => editor::show(visit).await,
         ("block", true) => editor::submit(visit).await,
         ("view-as", false) => view_as::show(visit).await,
-        ("resource", _) => resource::show(visit, posts).await,
+        ("resource", _) => resource::show(visit, is_post).await,
         ("keys", false) => keys::show(visit).await,
         ("keys", true) => keys::create(visit).await,
         ("revoke", true) => keys::revoke(visit).await,

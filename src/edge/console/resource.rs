@@ -7,7 +7,7 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::curl::Printed;
+use super::curl::Descriptor;
 use super::page::{Frame, Visit, link, pretty, render};
 use super::view_as::call_tool;
 use crate::access::auth::Principal;
@@ -36,7 +36,7 @@ struct ResourcePage<'a> {
     frame: Frame,
     user: &'a str,
     reference: &'a str,
-    /// Or else why this user does not get it.
+    /// The resource, or the reason why this user cannot see it.
     resource: Result<McpResource, String>,
     rulings: Vec<Ruling>,
     form: Option<Form>,
@@ -76,8 +76,7 @@ pub(super) async fn show(visit: &Visit, runs: bool) -> Result<Response> {
         };
     let mut form = None;
     if let Ok(resource) = &resource
-        && let Some(action) =
-            resource.action(visit.fields.text("action")).or(resource.actions.first().filter(|_| !runs))
+        && let Some(action) = chosen_action(resource, visit.fields.text("action"), runs)
     {
         let arguments =
             if runs { visit.fields.text("args").to_owned() } else { first_arguments(resource, action) };
@@ -89,6 +88,12 @@ pub(super) async fn show(visit: &Visit, runs: bool) -> Result<Response> {
     }
     let rulings = route.map(|route| explain::rulings(gate, &route)).unwrap_or_default();
     render(&ResourcePage { frame: visit.frame("view-as"), user, reference, resource, rulings, form })
+}
+
+/// The action called `name`. A page that runs nothing falls back to the first one.
+fn chosen_action<'a>(resource: &'a McpResource, name: &str, runs: bool) -> Option<&'a Arc<Action>> {
+    let named = resource.action(name);
+    if runs { named } else { named.or(resource.actions.first()) }
 }
 
 /// The block's example of `action`, or else a blank for each argument that it requires.
@@ -138,7 +143,7 @@ async fn trial(
     let request = descriptor
         .as_ref()
         .ok()
-        .and_then(|json| Some((pretty(json), Printed::deserialize(json).ok()?.curl())));
+        .and_then(|json| Some((pretty(json), Descriptor::deserialize(json).ok()?.curl())));
     let result = match (action.writes, action.guarded) {
         (false, _) if !is_push => Some(call_tool(node, principal, "read_api", input(None)).await),
         (true, true) => {

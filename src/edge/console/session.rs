@@ -20,7 +20,7 @@ pub(super) struct Session {
     /// Random, and known only to this session's pages.
     id: String,
     user: String,
-    /// Changes with the password, which so ends every session.
+    /// A fingerprint of the password hash, so that changing the password ends every session.
     password_stamp: String,
     expires_at: DateTime,
 }
@@ -51,10 +51,13 @@ impl Session {
             Err(error) if error.code() == ErrorCode::NotFound => return Ok(None),
             found => found?,
         };
-        let holds = operator.has_role(&node.settings.auth.root_role)
-            && password_stamp(&operator) == session.password_stamp
-            && !session.has_ended(node).await?;
-        Ok(holds.then_some((session, operator)))
+        if !operator.has_role(&node.settings.auth.root_role)
+            || password_stamp(&operator) != session.password_stamp
+            || session.has_ended(node).await?
+        {
+            return Ok(None);
+        }
+        Ok(Some((session, operator)))
     }
 
     /// Ends it on every node, and gives the `Set-Cookie` value that removes it.

@@ -22,7 +22,7 @@ static EXAMPLE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/mcp-mongodb
 
 const ADMIN: &str = "admin";
 const DATABASE: &str = "warehouse";
-/// A field of its users, by which a later run knows that the cluster is the demo's. No export carries it elsewhere.
+/// Marks the demo's users, so that a later run recognises its own cluster. Users are never exported.
 const MARK: &str = "created_by_demo";
 
 /// Starts a private one-node replica set, installing mongod first if need be.
@@ -69,12 +69,13 @@ async fn create_accounts(node: &Node) -> Result<Vec<Account>> {
     let (keys, mut accounts) = (Keys::new(&node.cluster.client), Vec::new());
     for user in &mut users {
         let name = user.get_str("_id")?.to_owned();
-        let given = settings.admin_password.as_ref().filter(|_| name == ADMIN);
+        let given = if name == ADMIN { settings.admin_password.as_ref() } else { None };
         let password = given.map_or_else(random_text::<10>, |given| given.expose().to_owned());
         user.extend(doc! { "password": &password, MARK: true });
         let (_, key) = keys.create(&name, Some("demo".into()), Confinement::default(), None).await?;
-        // A password that the operator chose is theirs to keep out of logs.
-        accounts.push(Account { name, password: given.is_none().then_some(password), key });
+        // A password that the operator chose is never printed.
+        let password = if given.is_some() { None } else { Some(password) };
+        accounts.push(Account { name, password, key });
     }
     Root(&node.api).store(&settings.auth.users, users).await.context("cannot create the example's users")?;
     Ok(accounts)

@@ -104,7 +104,7 @@ impl Mongod {
         let process = command.spawn().with_context(|| format!("cannot run {}", self.program.display()))?;
         self.process = Some(process);
 
-        // The log, not a connection, is the proof: whoever answers on the port could be a stranger.
+        // Watch the log instead of connecting: another process could be listening on the port.
         let deadline = Instant::now() + START_TIMEOUT;
         while !self.log().contains("Waiting for connections") {
             self.pause_while_starting(deadline).await?;

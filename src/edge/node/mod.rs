@@ -34,11 +34,11 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// What a node is started for, which decides what it may create in the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// Docent's own database, and a first user.
+    /// May create Docent's own database and a first user.
     Serve,
-    /// Docent's own database.
+    /// May create Docent's own database.
     Operate,
-    /// Nothing.
+    /// Creates nothing.
     Inspect,
 }
 
@@ -126,15 +126,17 @@ impl Node {
             sealer.clone(),
             api.clone(),
         ));
-        let oauth = (settings.auth.oauth.enabled && cluster.state_writable).then(|| {
-            AuthorizationServer::new(
+        let oauth = if settings.auth.oauth.enabled && cluster.state_writable {
+            Some(AuthorizationServer::new(
                 settings.auth.oauth.clone(),
                 &cluster.client,
                 api.authenticator.clone(),
                 api.store.clone(),
                 sealer.clone(),
-            )
-        });
+            ))
+        } else {
+            None
+        };
         let (mcp, _watcher) =
             (Endpoint::new(tools.clone(), &shutdown), AbortOnDropHandle::new(tokio::spawn(watcher.run())));
         let public_url = settings.public_base().parse().ok();
@@ -163,7 +165,7 @@ impl Node {
     }
 }
 
-/// Says what this cluster, or its user's privileges, switch off.
+/// Warns of the features that this cluster, or the MongoDB user's privileges, switch off.
 async fn report_abilities(cluster: &Cluster, settings: &Settings) {
     if !cluster.writable {
         tracing::warn!(
@@ -216,7 +218,7 @@ async fn create_first_user(
         Err(error) if is_unauthorized(&error) => tracing::warn!("{} is empty, and the MongoDB user may not create the first user", settings.auth.users),
         Err(error) => return Err(error).context("cannot create the first user"),
     }
-    // A write to a missing collection is 404, and the first permission or app should not meet that.
+    // Created now, or writing the first permission or app would answer 404.
     for ns in [&settings.auth.acl, &settings.graphql.apps] {
         if let Err(error) = cluster.client.database(&ns.db).create_collection(&ns.coll).await {
             tracing::debug!(%ns, %error, "the collection was not created");

@@ -28,7 +28,7 @@ impl Node {
         self.check_site(parts, Accepted { same_host: true, listed: true })
     }
 
-    /// For `/mcp`, which also refuses the unknown `Host` that DNS rebinding leaves.
+    /// For `/mcp`. It also refuses an unknown `Host`, to stop DNS rebinding.
     pub(crate) fn check_mcp_origin(&self, parts: &Parts) -> Result<()> {
         let authority = authority_of(parts);
         let host = match authority.rsplit_once(':') {

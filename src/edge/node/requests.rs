@@ -13,7 +13,7 @@ use crate::access::auth::Principal;
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
 
 impl Node {
-    /// The nearest hop that is not a trusted proxy. Whatever stands before it in `X-Forwarded-For` is its own claim.
+    /// The nearest hop that is not a trusted proxy. Earlier entries of `X-Forwarded-For` could be forged.
     pub(crate) fn client_address(&self, parts: &Parts) -> Option<IpAddr> {
         let ConnectInfo(peer) = parts.extensions.get::<ConnectInfo<SocketAddr>>()?;
         let headers = parts.headers.get_all("x-forwarded-for").iter().rev();
@@ -26,15 +26,7 @@ impl Node {
         }
         Some(address)
     }
-}
 
-/// Some proxies add the client's port.
-fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
-    let hop = str::from_utf8(hop).ok()?.trim();
-    hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip())).ok()
-}
-
-impl Node {
     /// Who sent this request.
     pub(crate) async fn authenticate(&self, parts: &Parts) -> Result<Principal> {
         self.api.authenticator.authenticate(&parts.headers, self.client_address(parts)).await
@@ -67,4 +59,10 @@ impl Node {
             }
         }
     }
+}
+
+/// Some proxies add the client's port.
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip())).ok()
 }

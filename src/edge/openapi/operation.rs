@@ -98,7 +98,7 @@ impl Operation {
         }
     }
 
-    /// Takes in an action that has the same method and path, and that a parameter of its own selects.
+    /// Merges in another action with the same method and path, since OpenAPI allows one operation for both.
     pub fn absorb(&mut self, other: Self) {
         self.summary = format!("{} or {}", self.summary, other.summary);
         for parameter in other.parameters {
@@ -180,7 +180,7 @@ fn parameters_of(action: &Action) -> Vec<Parameter> {
         }
     }
     if action.paged {
-        // A poll's cursor is listed beside the parameter that makes it one.
+        // `cursor` is listed right after `poll`, where there is one.
         let poll = parameters.iter().position(|parameter| parameter.name == "poll");
         parameters.insert(poll.map_or(parameters.len(), |at| at + 1), Parameter::cursor());
     }
@@ -191,7 +191,9 @@ fn body_of(action: &Action) -> Option<Value> {
     if action.params.values().any(|param| matches!(param.carrier, Carrier::BodyField)) {
         return Some(schema::of_params(action.params.iter()));
     }
-    action.params.values().find(|param| matches!(param.carrier, Carrier::Body))?;
+    if !action.params.values().any(|param| matches!(param.carrier, Carrier::Body)) {
+        return None;
+    }
     let document = action.body_schema.clone().map_or_else(|| json!({ "type": "object" }), schema::modern);
     let alternative = match action.method {
         "POST" => json!({ "type": "array", "items": document }),

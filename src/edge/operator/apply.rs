@@ -16,7 +16,7 @@ use crate::request::http::HttpRequest;
 use crate::request::route::{Place, Target};
 use crate::store::folder::{Definitions, Finding, Folder, Key};
 
-/// A plan, and what stands in its way.
+/// A plan, and the findings that may block it.
 pub(crate) struct Rollout<'a> {
     root: Root<'a>,
     stored: Definitions,
@@ -38,13 +38,14 @@ impl<'a> Rollout<'a> {
         let projected = Arc::new(stored::snapshot(&rollout.plan.result, &api.settings));
         let before = check::invalid(&rollout.stored, &current, &api.settings);
         let after = check::invalid(&rollout.plan.result, &projected, &api.settings);
-        let is_the_folders = |finding: &Finding| {
+        // Faults that the cluster already had, outside the folder's files, must not block it.
+        let is_caused_by_folder = |finding: &Finding| {
             let field = finding.path.split(['.', '[']).next().unwrap_or_default();
             let is_in_a_file = finding.file.is_some()
                 && finding.definition.as_ref().is_some_and(|key| !rollout.plan.keeps(key, field));
             is_in_a_file || !before.iter().any(|known| known.is_same_fault(finding))
         };
-        rollout.findings = after.into_iter().filter(is_the_folders).collect();
+        rollout.findings = after.into_iter().filter(is_caused_by_folder).collect();
         // A dry run is of use with a MongoDB user who may only read.
         if !rollout.is_blocked() && !api.settings.read_only {
             let refusals: Vec<_> = rollout
@@ -88,7 +89,8 @@ impl<'a> Rollout<'a> {
     async fn write(&self, change: &Change) -> Result<()> {
         let key = &change.definition;
         if let Some(ns) = key.namespace(&self.root.0.settings) {
-            self.root.ensure(&ns.db, (!key.is_metadata()).then_some(&ns.coll)).await?;
+            let coll = if key.is_metadata() { None } else { Some(ns.coll.as_str()) };
+            self.root.ensure(&ns.db, coll).await?;
         }
         self.root.send(self.request(change)?).await.map(drop)
     }
@@ -115,7 +117,7 @@ impl<'a> Rollout<'a> {
     /// Why the API would refuse `change`, if it would.
     fn refusal(&self, change: &Change, projected: &Arc<Snapshot>) -> Option<Finding> {
         let key = &change.definition;
-        // What is removed may be the last of its collection, which the projection then lacks.
+        // Removing a collection's last definition leaves `projected` without that collection.
         let snapshot =
             if change.action == Action::Remove { self.root.0.store.latest() } else { projected.clone() };
         let error =

@@ -80,7 +80,7 @@ pub(crate) async fn draft(
 
 impl Drafts {
     /// Drops the drafts that `existing` has a file for, which may hold the operator's own work. Returns those files.
-    pub fn yield_to(&mut self, existing: &Folder) -> Vec<String> {
+    pub fn drop_existing(&mut self, existing: &Folder) -> Vec<String> {
         let taken = existing.definitions.iter().filter(|(key, _)| self.definitions.remove(key).is_some());
         taken.filter_map(|(_, known)| Some(known.source.as_ref()?.file.clone())).collect()
     }
@@ -112,8 +112,9 @@ fn select<'a>(
         return Err(Error::not_found(format!("`{db}` has no collection that can be a resource")));
     }
     let Some(coll) = coll else { return Ok(all) };
-    all.iter().find(|found| found.ns.coll == coll).map(|found| vec![*found]).ok_or_else(|| {
-        let unknown = Error::not_found(format!("`{db}` has no collection `{coll}` that can be a resource"));
-        unknown.suggesting(coll, all.iter().map(|found| found.ns.coll.as_str()))
-    })
+    if let Some(found) = all.iter().find(|found| found.ns.coll == coll) {
+        return Ok(vec![*found]);
+    }
+    let unknown = Error::not_found(format!("`{db}` has no collection `{coll}` that can be a resource"));
+    Err(unknown.suggesting(coll, all.iter().map(|found| found.ns.coll.as_str())))
 }

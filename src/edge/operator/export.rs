@@ -10,23 +10,23 @@ use serde::Serialize;
 
 use super::stored;
 use crate::edge::node::Node;
-use crate::store::folder::{self, Folder, Format, WrittenFiles};
+use crate::store::folder::{self, Folder, Format, RenderedFile};
 use crate::store::server_error::is_unauthorized;
 
 /// What an export did to the folder.
 #[derive(Debug, Serialize)]
 pub(crate) struct Exported {
-    pub written: Vec<WrittenFiles>,
+    pub written: Vec<RenderedFile>,
     pub unchanged: usize,
     /// Files whose definitions the cluster lacks, and that were left.
     pub stale: Vec<String>,
-    /// The same, where they were deleted.
+    /// Files whose definitions the cluster lacks, and that `--prune` deleted.
     pub removed: Vec<String>,
 }
 
 /// Writes every definition that `node` sees under `root`. A file that already says the same keeps its comments.
 pub(crate) async fn export(node: &Node, root: &Path, format: Format, prune: bool) -> Result<Exported> {
-    // The snapshot counts what may not be read as absent, and an export must not pass for complete then.
+    // The snapshot treats an unreadable collection as empty, which would silently leave definitions out.
     for ns in [&node.settings.auth.acl, &node.settings.graphql.apps] {
         let probe = ns.on::<Document>(&node.cluster.client).find_one(doc! {}).await;
         ensure!(
@@ -46,9 +46,11 @@ pub(crate) async fn export(node: &Node, root: &Path, format: Format, prune: bool
     let gone = existing.definitions.iter().filter(|(key, _)| !all.contains_key(key));
     let gone: Vec<_> = gone.filter_map(|(_, known)| known.source.as_ref()).collect();
     let names = gone.iter().map(|source| source.relative.clone()).collect();
-    for source in gone.iter().filter(|_| prune) {
-        fs::remove_file(root.join(&source.relative))
-            .with_context(|| format!("cannot delete {}", source.file))?;
+    if prune {
+        for source in &gone {
+            fs::remove_file(root.join(&source.relative))
+                .with_context(|| format!("cannot delete {}", source.file))?;
+        }
     }
     let (stale, removed) = if prune { (Vec::new(), names) } else { (names, Vec::new()) };
     Ok(Exported { unchanged: described.len() - written.len(), written, stale, removed })

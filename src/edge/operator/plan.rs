@@ -28,7 +28,7 @@ pub(crate) struct Change {
 #[derive(Debug, Serialize)]
 pub(crate) struct Kept {
     pub definition: Key,
-    /// The top-level fields of metadata. None means the whole definition.
+    /// The top-level fields of metadata. Empty means the whole definition.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub(crate) struct RolloutPlan {
 }
 
 impl RolloutPlan {
-    /// Compares `folder` with what is `stored`. Without `prune`, nothing that the folder does not name goes.
+    /// Compares `folder` with what is `stored`. Only `prune` removes what the folder lacks.
     pub(super) fn new(stored: &Definitions, folder: &Folder, prune: bool) -> Self {
         let mut plan = Self { result: stored.clone(), ..Self::default() };
         let empty = Document::new();
@@ -53,7 +53,9 @@ impl RolloutPlan {
             let (mut wanted, current) = (wanted.clone(), stored.get(key).map(|current| &current.body));
             if key.is_metadata() && !prune {
                 let mut others = current.cloned().unwrap_or_default();
-                wanted.body.keys().for_each(|field| drop(others.remove(field)));
+                for field in wanted.body.keys() {
+                    others.remove(field);
+                }
                 if !others.is_empty() {
                     plan.kept
                         .push(Kept { definition: key.clone(), fields: others.keys().cloned().collect() });
@@ -80,9 +82,10 @@ impl RolloutPlan {
             }
             plan.add(Action::Remove, key, diff(&extra.body, &empty));
             // A collection and its documents stay. Only its metadata goes.
-            match plan.result.get_mut(key).filter(|_| key.is_metadata()) {
-                Some(metadata) => metadata.body.clear(),
-                None => drop(plan.result.remove(key)),
+            if !key.is_metadata() {
+                plan.result.remove(key);
+            } else if let Some(metadata) = plan.result.get_mut(key) {
+                metadata.body.clear();
             }
         }
         // Access is withdrawn before anything new is exposed, and a schema goes after what pointed at it.

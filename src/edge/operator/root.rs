@@ -52,7 +52,7 @@ impl Root<'_> {
         })
     }
 
-    /// Whether `request` would be admitted and understood, were `snapshot` the current one.
+    /// Parses and authorises `request` against `snapshot`, without running it.
     pub(super) fn check_request(&self, request: HttpRequest, snapshot: Arc<Snapshot>) -> Result<()> {
         self.0.authorize(&ApiCall { snapshot, ..self.call(request)? }).map(drop)
     }
@@ -75,11 +75,16 @@ impl Root<'_> {
     /// Creates the database `db`, and the collection `coll` in it, where they are missing.
     pub(super) async fn ensure(&self, db: &str, coll: Option<&str>) -> Result<()> {
         let snapshot = self.0.store.snapshot()?;
-        let database =
-            (!snapshot.databases.contains_key(db)).then(|| Target::Database(db.to_owned(), Place::Itself));
-        let collection =
-            coll.map(|coll| Namespace::new(db, coll)).filter(|ns| snapshot.collection(ns).is_none());
-        for target in database.into_iter().chain(collection.map(|ns| Target::Collection(ns, Place::Itself))) {
+        let mut missing = Vec::new();
+        if !snapshot.databases.contains_key(db) {
+            missing.push(Target::Database(db.to_owned(), Place::Itself));
+        }
+        if let Some(ns) = coll.map(|coll| Namespace::new(db, coll))
+            && snapshot.collection(&ns).is_none()
+        {
+            missing.push(Target::Collection(ns, Place::Itself));
+        }
+        for target in missing {
             self.send(self.request(Method::PUT, &target)?.with_json(&Document::new().into())).await?;
         }
         Ok(())
@@ -92,8 +97,10 @@ impl Root<'_> {
 
 /// `request`, made to fail if what it writes is no longer at the version `etag`.
 pub(super) fn unless_changed(mut request: HttpRequest, etag: Option<&str>) -> HttpRequest {
-    request
-        .headers
-        .extend(etag.and_then(|etag| HeaderValue::from_str(etag).ok()).map(|etag| (IF_MATCH, etag)));
+    if let Some(etag) = etag
+        && let Ok(etag) = HeaderValue::from_str(etag)
+    {
+        request.headers.insert(IF_MATCH, etag);
+    }
     request
 }

@@ -65,8 +65,8 @@ pub(super) fn snapshot(definitions: &Definitions, settings: &Settings) -> Snapsh
         for (key, definition) in definitions {
             if let Key::Database(db) = key {
                 snapshot.set_database(db, Some(definition.body.clone()), settings);
-            } else if let Some(ns) =
-                key.namespace(settings).filter(|ns| key.is_metadata() || snapshot.collection(ns).is_none())
+            } else if let Some(ns) = key.namespace(settings)
+                && (key.is_metadata() || snapshot.collection(&ns).is_none())
             {
                 let metadata = key.is_metadata().then(|| definition.body.clone());
                 snapshot.set_collection(ns, Some(CollectionInfo::default()), metadata, settings);

@@ -23,16 +23,16 @@ use tower::Service;
 use crate::edge::node::Node;
 
 /// Runs until it is dropped.
-pub(crate) async fn accept(
+pub(super) async fn accept(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     router: Router,
     node: &Node,
 ) -> anyhow::Result<()> {
     let limits = &node.settings.limits;
-    let places = Arc::new(Semaphore::new(limits.max_connections.min(Semaphore::MAX_PERMITS)));
+    let permits = Arc::new(Semaphore::new(limits.max_connections.min(Semaphore::MAX_PERMITS)));
     loop {
-        let place = places.clone().acquire_owned().await?;
+        let permit = permits.clone().acquire_owned().await?;
         let (socket, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
@@ -44,18 +44,21 @@ pub(crate) async fn accept(
         };
         // Without this, a reply in two writes waits for the client's delayed acknowledgement.
         let _ = socket.set_nodelay(true);
-        let (tls, router, patience, shutdown) =
+        let (tls, router, client_timeout, shutdown) =
             (tls.clone(), router.clone(), limits.client_timeout(), node.shutdown.clone());
         node.api.tasks.spawn(async move {
             if let Some(tls) = tls {
-                match shutdown.run_until_cancelled(tokio::time::timeout(patience, tls.accept(socket))).await {
-                    Some(Ok(Ok(secured))) => Box::pin(serve(secured, peer, router, patience, shutdown)).await,
+                let handshake = tokio::time::timeout(client_timeout, tls.accept(socket));
+                match shutdown.run_until_cancelled(handshake).await {
+                    Some(Ok(Ok(secured))) => {
+                        Box::pin(serve(secured, peer, router, client_timeout, shutdown)).await
+                    }
                     _ => tracing::debug!(%peer, "a TLS handshake did not finish"),
                 }
             } else {
-                Box::pin(serve(socket, peer, router, patience, shutdown)).await;
+                Box::pin(serve(socket, peer, router, client_timeout, shutdown)).await;
             }
-            drop(place);
+            drop(permit);
         });
     }
 }
@@ -64,18 +67,18 @@ async fn serve(
     socket: impl AsyncRead + AsyncWrite + Send + 'static,
     peer: SocketAddr,
     router: Router,
-    patience: Duration,
+    client_timeout: Duration,
     shutdown: CancellationToken,
 ) {
     let mut socket = TimeoutWriter::new(socket);
-    socket.set_timeout(Some(patience));
+    socket.set_timeout(Some(client_timeout));
     let service = hyper::service::service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
         router.clone().call(request).map_ok(announcing_close)
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(patience)
+        .header_read_timeout(client_timeout)
         .serve_connection(TokioIo::new(Box::pin(socket)), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
@@ -86,7 +89,7 @@ async fn serve(
     }
 }
 
-/// A body that is too large stays unread, which ends the connection. Unwarned, a client would send on it again.
+/// An oversized body is left unread, which closes the connection. Say so, or the client would reuse it.
 fn announcing_close(mut response: Response) -> Response {
     if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

@@ -100,7 +100,8 @@ pub(super) async fn openapi(State(node): State<Arc<Node>>, parts: Parts) -> Resp
 
 async fn caller(node: &Node, parts: &Parts) -> Result<Principal> {
     let principal = node.authenticate(parts).await?;
-    principal.check_beyond_mcp().map(|()| principal)
+    principal.check_beyond_mcp()?;
+    Ok(principal)
 }
 
 fn signed_in(principal: &Principal) -> Result<()> {

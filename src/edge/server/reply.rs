@@ -36,7 +36,7 @@ impl IntoResponse for Error {
     }
 }
 
-fn with(
+fn with_header(
     builder: Builder,
     name: impl TryInto<http::HeaderName, Error: Into<http::Error>>,
     value: Option<impl ToString>,
@@ -48,7 +48,7 @@ fn with(
 }
 
 fn finish(builder: Builder, status: StatusCode, json: Option<String>) -> Result<Response> {
-    let builder = with(builder, CONTENT_TYPE, json.as_ref().map(|_| "application/json"));
+    let builder = with_header(builder, CONTENT_TYPE, json.as_ref().map(|_| "application/json"));
     builder.status(status).body(json.map_or_else(Body::empty, Body::from)).map_err(Error::internal)
 }
 
@@ -60,12 +60,15 @@ pub(super) fn data(data: Data, request: &HttpRequest) -> Result<Response> {
             .as_deref()
             .is_some_and(|etag| request.header(IF_NONE_MATCH).map(bare_etag) == Some(etag));
     let strategy = data.counting.map(Counting::name);
-    let builder = with(with(Builder::new(), ETAG, data.version), "x-count-strategy", strategy);
-    let builder = with(with(builder, "x-total-count", data.total), "x-next-cursor", data.next_cursor);
+    let builder = with_header(with_header(Builder::new(), ETAG, data.version), "x-count-strategy", strategy);
+    let builder =
+        with_header(with_header(builder, "x-total-count", data.total), "x-next-cursor", data.next_cursor);
     if is_unchanged {
         finish(builder, StatusCode::NOT_MODIFIED, None)
+    } else if data.json.is_empty() {
+        finish(builder, StatusCode::OK, None)
     } else {
-        finish(builder, StatusCode::OK, Some(data.json).filter(|json| !json.is_empty()))
+        finish(builder, StatusCode::OK, Some(data.json))
     }
 }
 
@@ -79,7 +82,7 @@ pub(super) fn defined(defined: &Defined) -> Result<Response> {
         Defined::Changed(etag) => (StatusCode::OK, Some(*etag)),
         Defined::Dropped => (StatusCode::NO_CONTENT, None),
     };
-    finish(with(Builder::new(), ETAG, etag), status, None)
+    finish(with_header(Builder::new(), ETAG, etag), status, None)
 }
 
 pub(super) fn written(written: &Written, request: &Request, settings: &Settings) -> Result<Response> {
@@ -88,7 +91,7 @@ pub(super) fn written(written: &Written, request: &Request, settings: &Settings)
         let query = id_type.map_or(String::new(), |name| format!("?id_type={name}"));
         Some(format!("{}/{}{query}", request.route.path().trim_end_matches('/'), encode(&segment)))
     };
-    let versioned = |version| with(Builder::new(), ETAG, Some(version));
+    let versioned = |version| with_header(Builder::new(), ETAG, Some(version));
     match written {
         Written::Inserted { id, version } | Written::Changed { id, version } => {
             let path = if request.method == Method::POST { link(id) } else { None };
@@ -98,7 +101,7 @@ pub(super) fn written(written: &Written, request: &Request, settings: &Settings)
             } else {
                 StatusCode::OK
             };
-            finish(with(versioned(version), LOCATION, location), status, None)
+            finish(with_header(versioned(version), LOCATION, location), status, None)
         }
         Written::Deleted { .. } => finish(Builder::new(), StatusCode::NO_CONTENT, None),
         Written::Batch { ids, version, .. } => {

@@ -17,7 +17,7 @@ use crate::base::error::{Result, catching_panics};
 use crate::edge::node::Node;
 use crate::request::http::{HttpForm, HttpRequest};
 
-pub(crate) fn router(node: Arc<Node>) -> Router {
+pub(super) fn router(node: Arc<Node>) -> Router {
     Router::new()
         .route("/ping", get(async || Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))))
         .route("/ready", get(ready))
@@ -34,7 +34,8 @@ pub(crate) fn router(node: Arc<Node>) -> Router {
 }
 
 async fn ready(State(node): State<Arc<Node>>) -> Result<Response> {
-    node.api.store.health.check().map(|()| Json(json!({ "status": "ready" })).into_response())
+    node.api.store.health.check()?;
+    Ok(Json(json!({ "status": "ready" })).into_response())
 }
 
 async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
@@ -85,10 +86,11 @@ fn basic_challenge(parts: &Parts) -> Option<&'static str> {
             .uri
             .query()
             .is_some_and(|query| query.split(['&', '=']).any(|name| name == "noauthchallenge"));
-    (!is_quiet).then_some("Basic realm=\"RESTHeart Realm\"")
+    if is_quiet { None } else { Some("Basic realm=\"RESTHeart Realm\"") }
 }
 
-pub(crate) fn challenging_basic(response: Response, parts: &Parts) -> Response {
+/// Adds the Basic challenge to a 401.
+pub(super) fn challenging_basic(response: Response, parts: &Parts) -> Response {
     challenging(response, || basic_challenge(parts).map(str::to_owned))
 }
 

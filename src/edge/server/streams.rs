@@ -67,7 +67,7 @@ fn event_stream(mut subscription: Subscription) -> Response {
         .into_response()
 }
 
-/// A comment. An id with no data moves a client's `Last-Event-ID` on, and is no event.
+/// An SSE comment. Its `id`, having no data, advances the client's `Last-Event-ID` without firing an event.
 fn keep_alive(subscription: &Subscription) -> Bytes {
     subscription.quiet_id().map_or(Bytes::from_static(b":\n\n"), |id| format!(":\nid:{id}\n\n").into())
 }
@@ -79,7 +79,10 @@ async fn carry(
 ) -> Result<(), axum::Error> {
     let text_of = if with_ids { Event::json_with_id } else { Event::json };
     let position = |subscription: &Subscription| {
-        let id = with_ids.then(|| subscription.quiet_id())??;
+        if !with_ids {
+            return None;
+        }
+        let id = subscription.quiet_id()?;
         Some(Message::text(format!(r#"{{"_id":{id}}}"#)))
     };
     if let Some(position) = position(&subscription) {

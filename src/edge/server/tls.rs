@@ -12,7 +12,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::config::settings::TlsSettings;
 
 /// `None` if the server speaks plain HTTP.
-pub(crate) fn acceptor(settings: &TlsSettings) -> anyhow::Result<Option<TlsAcceptor>> {
+pub(super) fn acceptor(settings: &TlsSettings) -> anyhow::Result<Option<TlsAcceptor>> {
     let (Some(certificate), Some(key)) = (&settings.certificate, &settings.key) else { return Ok(None) };
     let pem = std::fs::read(certificate)
         .with_context(|| format!("tls.certificate: cannot read {}", certificate.display()))?;

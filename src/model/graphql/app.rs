@@ -59,7 +59,9 @@ impl App {
         }
         let enabled = descriptor.flag("enabled").unwrap_or(false);
         let run_as = descriptor.unless_broken(read_run_as);
-        let service = Service::compile(reader, settings).filter(|_| run_as.is_some()).map(Arc::new);
+        // Compiled even when `runAs` is broken, so that every problem is reported.
+        let compiled = Service::compile(reader, settings);
+        let service = if run_as.is_some() { compiled.map(Arc::new) } else { None };
         let block = McpBlock::read(reader, BlockKind::App, settings);
         Self { stored, uri, enabled, run_as: run_as.unwrap_or(RunAs::App), block, service, problems }
     }
@@ -104,12 +106,14 @@ impl Service {
 }
 
 fn read_uri(descriptor: &mut Reader<'_, '_>, id: Option<&Bson>) -> Option<String> {
-    let uri = descriptor.text("uri").or(id.and_then(Bson::as_str));
-    let uri = uri.filter(|uri| !uri.contains('/') && !matches!(*uri, "" | "." | ".."));
-    if uri.is_none() {
-        descriptor.error("uri", "must be text that fits one segment of a URL, unless `_id` is");
+    if let Some(uri) = descriptor.text("uri").or(id.and_then(Bson::as_str))
+        && !uri.contains('/')
+        && !matches!(uri, "" | "." | "..")
+    {
+        return Some(uri.to_owned());
     }
-    uri.map(str::to_owned)
+    descriptor.error("uri", "must be text that fits one segment of a URL, unless `_id` is");
+    None
 }
 
 fn read_run_as(descriptor: &mut Reader<'_, '_>) -> Option<RunAs> {

@@ -19,7 +19,7 @@ pub(crate) struct Apps {
 }
 
 impl Apps {
-    /// The apps for these documents, if any differs. Only those that differ are compiled.
+    /// Recompiles the apps whose documents changed. `None` if nothing changed.
     pub fn updated(&self, stored: Vec<Document>, settings: &Settings) -> Option<Self> {
         let stored: HashMap<String, Document> =
             stored.into_iter().map(|document| (key_of(&document), document)).collect();
@@ -41,7 +41,9 @@ impl Apps {
             next.all.insert(key, app);
         }
         for app in next.all.values().rev().filter(|app| app.enabled) {
-            next.served.extend(app.uri.clone().map(|uri| (uri, app.clone())));
+            if let Some(uri) = &app.uri {
+                next.served.insert(uri.clone(), app.clone());
+            }
         }
         Some(next)
     }
@@ -79,8 +81,10 @@ impl Apps {
     }
 
     fn shadowing(&self, app: &Arc<App>) -> Option<Diagnostic> {
-        let winner =
-            self.served.get(app.uri.as_ref()?).filter(|winner| app.enabled && !Arc::ptr_eq(winner, app))?;
+        let winner = self.served.get(app.uri.as_ref()?)?;
+        if !app.enabled || Arc::ptr_eq(winner, app) {
+            return None;
+        }
         let message = format!("is taken by {}", winner.place());
         let problem = Problem { severity: Severity::Error, path: "descriptor.uri".into(), message };
         Some(Diagnostic { place: app.place(), problem })

@@ -1,4 +1,4 @@
-//! Where the executor is steered: it validates and runs in two passes, within a budget, and nulls propagate.
+//! An executor extension that splits validation from execution, enforces the budget and propagates nulls.
 //!
 //! A request with no [`Run`] in its data is only validated. One with a run was validated before.
 
@@ -67,11 +67,15 @@ impl Extension for Hooks {
             return Ok(value);
         }
         let is_non_null = info.return_type.ends_with('!');
-        let value = match run.is_nullified(path) {
-            true => None,
+        let mut value = None;
+        if !run.is_nullified(path) {
             // The executor's only failure here is a missing non-null value, which the resolver has reported.
-            false => next.run(context, info).await.ok().flatten().filter(|_| !run.is_nullified(path)),
-        };
+            value = next.run(context, info).await.ok().flatten();
+        }
+        // A null in a non-null child may have propagated up to this value.
+        if run.is_nullified(path) {
+            value = None;
+        }
         if value.is_none() && is_non_null {
             run.nullify(path.parent);
         }

@@ -160,14 +160,17 @@ impl Scope<'_> {
         };
         let value = stored
             .and_then(|stored| rest.map_or_else(|| Some(stored.clone()), |at| path::gather(stored, at)));
-        let value = value.filter(|value| head != PARENT || *value != Bson::Null);
-        // Whoever wrote the parent document must not gain a say in the query.
-        value.iter().try_for_each(|value| check_is_data(rest.unwrap_or(head), value))?;
-        Ok(value)
+        let Some(value) = value else { return Ok(None) };
+        if head == PARENT && value == Bson::Null {
+            return Ok(None);
+        }
+        // Stored values must not inject operators into the query.
+        check_is_data(rest.unwrap_or(head), &value)?;
+        Ok(Some(value))
     }
 }
 
-/// Always four stages, in this order. Binding settles the last three.
+/// A query mapping as `$match`, `$sort`, `$skip` and `$limit`. [`Lookup::bind`] relies on that order.
 fn query_stages(mapping: &Document, max_page: i64) -> Result<Vec<Bson>> {
     let mut stages = Vec::new();
     for (key, stage) in [("find", "$match"), ("sort", "$sort"), ("skip", "$skip"), ("limit", "$limit")] {
@@ -242,9 +245,14 @@ fn batch_size(mapping: &Document) -> Result<usize> {
 }
 
 fn count(name: &str, value: Option<Bson>) -> Result<Option<i64>> {
-    let Some(value) = value.filter(|value| *value != Bson::Null) else { return Ok(None) };
-    let count = whole(&value).filter(|count| *count >= 0);
-    count.map(Some).ok_or_else(|| Error::invalid(format!("`{name}` must be a whole number, 0 or more")))
+    let value = value.unwrap_or(Bson::Null);
+    if value == Bson::Null {
+        return Ok(None);
+    }
+    match whole(&value) {
+        Some(count) if count >= 0 => Ok(Some(count)),
+        _ => Err(Error::invalid(format!("`{name}` must be a whole number, 0 or more"))),
+    }
 }
 
 fn check_limit(limit: i64, max_page: i64) -> Result<()> {

@@ -62,18 +62,24 @@ impl Model {
                 Kind::Scalar(_) | Kind::Input(_) => true,
             };
         }
+        if !is_sound {
+            return None;
+        }
         let query = &sdl.query;
-        if is_sound && !sdl.fields(query).iter().any(|field| model.mapping(query, &field.name).is_some()) {
+        if !sdl.fields(query).iter().any(|field| model.mapping(query, &field.name).is_some()) {
             mappings.error(query, format_args!("must map at least one field of `type {query}`"));
             return None;
         }
-        is_sound.then_some(model)
+        Some(model)
     }
 
     /// A field below the top level that has no mapping reads the parent's field of its name.
     pub fn mapping(&self, type_name: &str, field: &str) -> Option<Mapping> {
-        let own_name = || (type_name != self.sdl.query).then(|| Mapping::Path(field.into()));
-        self.mappings.get(&format!("{type_name}.{field}")).cloned().or_else(own_name)
+        match self.mappings.get(&format!("{type_name}.{field}")) {
+            Some(mapping) => Some(mapping.clone()),
+            None if type_name == self.sdl.query => None,
+            None => Some(Mapping::Path(field.into())),
+        }
     }
 
     pub fn stored_enum_value(&self, type_name: &str, name: &str) -> Option<&Bson> {
@@ -141,9 +147,15 @@ impl Model {
                     Err(Error::invalid("must be a dotted path, or an object with `db` and `collection`"))
                 }
             };
-            let mapping = mapping.map_err(|error| given.error(&field.name, error)).ok();
-            is_sound &= mapping.is_some();
-            self.mappings.extend(mapping.map(|mapping| (format!("{type_name}.{}", field.name), mapping)));
+            match mapping {
+                Ok(mapping) => {
+                    self.mappings.insert(format!("{type_name}.{}", field.name), mapping);
+                }
+                Err(error) => {
+                    given.error(&field.name, error);
+                    is_sound = false;
+                }
+            }
         }
         is_sound
     }
@@ -159,8 +171,9 @@ impl Model {
         let predicates = given.document(TYPE_RESOLVER).unwrap_or(&none);
         let resolver =
             TypeResolver::compile(predicates, &self.sdl.possible_types(type_name), settings.limits.max_depth);
-        let resolver = resolver.map_err(|error| given.error(TYPE_RESOLVER, error));
-        resolver.map(|resolver| self.type_resolvers.insert(type_name.to_owned(), resolver)).is_ok()
+        let Ok(resolver) = resolver.map_err(|error| given.error(TYPE_RESOLVER, error)) else { return false };
+        self.type_resolvers.insert(type_name.to_owned(), resolver);
+        true
     }
 }
 

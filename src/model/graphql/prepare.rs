@@ -170,7 +170,7 @@ struct Walk<'a> {
     operation: &'a OperationDefinition,
     variables: &'a Variables,
     selections: usize,
-    /// For arguments, which are copied each time that a fragment is spread or a variable is used.
+    /// The memory budget for arguments, which are copied each time that a fragment is spread or a variable is used.
     bytes_left: usize,
 }
 
@@ -285,9 +285,10 @@ impl Walk<'_> {
         self.charge(VALUE_OVERHEAD, at)?;
         let variables = self.variables;
         match literal {
-            Literal::Variable(name) => {
-                variables.get(name).map_or(Ok(()), |value| self.charge_value(value, at))
-            }
+            Literal::Variable(name) => match variables.get(name) {
+                Some(value) => self.charge_value(value, at),
+                None => Ok(()),
+            },
             Literal::String(text) => self.charge(text.len(), at),
             Literal::Enum(name) => self.charge(name.len(), at),
             Literal::List(items) => items.iter().try_for_each(|item| self.charge_literal(item, at)),

@@ -69,7 +69,10 @@ impl Reply {
 
     /// The errors as one failure, if there is no data to show with them.
     pub fn failure(&self) -> Option<Error> {
-        let first = self.errors.first().filter(|_| self.status != StatusCode::OK)?;
+        if self.status == StatusCode::OK {
+            return None;
+        }
+        let first = self.errors.first()?;
         let messages = self.errors.iter().take(MAX_QUOTED).map(|fault| match fault.locations.first() {
             Some(at) => format!("{} (line {}, column {})", fault.message, at.line, at.column),
             None => fault.message.clone(),

@@ -96,7 +96,9 @@ pub(super) async fn execute(
     );
     let mut data = in_order(response.data, keys);
     // A field that is selected twice is resolved twice, and the executor's merge would drop the null.
-    nullified.iter().for_each(|path| set_null(&mut data, path));
+    for path in &nullified {
+        set_null(&mut data, path);
+    }
     Ok(Reply::executed(data, faults))
 }
 
@@ -132,7 +134,7 @@ impl Run {
     }
 
     pub fn charge_value(&self, value: &Bson) {
-        self.charge(weight(value));
+        self.charge(approximate_size(value));
     }
 
     pub fn charge(&self, bytes: usize) {
@@ -246,7 +248,7 @@ impl Run {
             .into_iter()
             .map(|rows| rows.into_iter().map(|row| Arc::new(row.into())).collect())
             .collect();
-        self.charge(found.iter().flat_map(|rows| rows.iter()).map(|row| weight(row)).sum());
+        self.charge(found.iter().flat_map(|rows| rows.iter()).map(|row| approximate_size(row)).sum());
         let documents = &mut self.state.lock().documents;
         // A lookup that finds nothing still costs MongoDB a query.
         *documents += found.iter().map(|rows| rows.len().max(1)).sum::<usize>();
@@ -265,12 +267,12 @@ fn too_much(message: String) -> Error {
 }
 
 /// Roughly the size of `value` as BSON.
-fn weight(value: &Bson) -> usize {
+fn approximate_size(value: &Bson) -> usize {
     match value {
         Bson::String(text) => text.len(),
         Bson::Binary(binary) => binary.bytes.len(),
-        Bson::Array(items) => items.iter().map(|item| 8 + weight(item)).sum(),
-        Bson::Document(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
+        Bson::Array(items) => items.iter().map(|item| 8 + approximate_size(item)).sum(),
+        Bson::Document(fields) => fields.iter().map(|(key, field)| key.len() + approximate_size(field)).sum(),
         _ => 8,
     }
 }

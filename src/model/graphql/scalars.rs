@@ -110,7 +110,8 @@ impl Scalar {
             (Self::Regex, Bson::String(pattern)) => Some(
                 Regex { pattern: pattern.try_into().ok()?, options: String::new().try_into().ok()? }.into(),
             ),
-            (_, given) => self.holds(&given).then_some(given),
+            (_, given) if self.holds(&given) => Some(given),
+            _ => None,
         }
     }
 
@@ -131,7 +132,8 @@ impl Scalar {
             (Self::String | Self::Id, Bson::ObjectId(id)) => Some(id.to_hex().into()),
             (Self::Id, _) => whole(value).map(|number| number.to_string().into()),
             (Self::Decimal128, _) => extended(&decimal(value)?),
-            _ => self.holds(value).then(|| extended(value)).flatten(),
+            _ if self.holds(value) => extended(value),
+            _ => None,
         }
     }
 

@@ -236,8 +236,8 @@ impl Sdl {
                 self.check_arguments(&place, &field.arguments)?;
             }
             for interface in &ty.implements {
-                if let Some(promised) =
-                    self.field(interface, &field.name).filter(|it| !fits(&field.ty, &it.ty))
+                if let Some(promised) = self.field(interface, &field.name)
+                    && !fits(&field.ty, &promised.ty)
                 {
                     let message =
                         format!("is `{}`, but `{interface}` declares it `{}`", field.ty, promised.ty);

@@ -3,7 +3,7 @@
 use async_graphql_parser::types::{ExecutableDocument, ServiceDocument};
 use async_graphql_parser::{Error, Pos};
 
-/// The parser recurses on the stack, and refuses deeper selections itself only after it has.
+/// Checked before parsing, since the recursive parser could overflow the stack before its own limit applies.
 pub(super) const MAX_NESTING: usize = 64;
 
 /// Why text is not GraphQL, and where.

@@ -144,10 +144,12 @@ impl Field {
                 .filter(|kind| **kind != FieldType::Integer || !types.contains(&FieldType::Number));
             distinct.map(|kind| kind.name()).collect::<Vec<_>>().join("|")
         };
-        match (self.types.is_empty(), self.items.is_empty()) {
-            (true, _) => "any".into(),
-            (false, true) => names(&self.types),
-            (false, false) => names(&self.types).replace("array", &format!("array<{}>", names(&self.items))),
+        if self.types.is_empty() {
+            "any".into()
+        } else if self.items.is_empty() {
+            names(&self.types)
+        } else {
+            names(&self.types).replace("array", &format!("array<{}>", names(&self.items)))
         }
     }
 }
@@ -234,11 +236,9 @@ impl Fields {
         for (keyword, as_items) in
             [("items", true), ("allOf", as_items), ("anyOf", as_items), ("oneOf", as_items)]
         {
-            schema
-                .get(keyword)
-                .map_or(&[][..], one_or_many)
-                .iter()
-                .for_each(|inner| self.declare(at, inner, as_items));
+            for inner in schema.get(keyword).map_or(&[][..], one_or_many) {
+                self.declare(at, inner, as_items);
+            }
         }
     }
 }

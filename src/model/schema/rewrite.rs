@@ -8,6 +8,7 @@ use super::FieldType;
 pub(crate) const REFERENCE: &str = "x-schema";
 /// A recursive schema would inline for ever, and a wide one exponentially.
 const MAX_INLINED_REFERENCES: usize = 200;
+const MAX_INLINED_DEPTH: usize = 16;
 
 /// Calls `visit` on each schema directly inside `schema`, with its name if it is a property.
 pub(crate) fn for_each_subschema(schema: &mut Value, visit: &mut dyn FnMut(Option<&str>, &mut Value)) {
@@ -108,8 +109,10 @@ impl<'a> Inliner<'a> {
         let url = url::Url::parse(base).ok()?.join(reference).ok()?;
         let (uri, pointer) = url.as_str().split_once('#').unwrap_or((url.as_str(), ""));
         let name = format!("{uri}#{pointer}");
-        self.budget =
-            self.budget.checked_sub(1).filter(|_| !self.open.contains(&name) && self.open.len() < 16)?;
+        if self.budget == 0 || self.open.contains(&name) || self.open.len() >= MAX_INLINED_DEPTH {
+            return None;
+        }
+        self.budget -= 1;
         let mut target = (self.fetch)(uri)?
             .pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy())?
             .clone();

@@ -9,7 +9,7 @@ use crate::base::document::{ETAG, path};
 
 const MAX_DEPTH: usize = 8;
 const MAX_FIELDS: usize = 1000;
-/// No record has more fields than this, however regular.
+/// An object with more distinct keys than this is taken for a map.
 const MAX_RECORD_KEYS: usize = 150;
 
 impl Fields {

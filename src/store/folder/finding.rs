@@ -64,13 +64,13 @@ impl Finding {
         }
     }
 
-    /// Whether both say the same of one definition, wherever that was read from.
-    pub(crate) fn is_same_fault(&self, other: &Self) -> bool {
+    /// Whether both report the same fault, ignoring the file and line.
+    pub fn is_same_fault(&self, other: &Self) -> bool {
         (&self.definition, &self.path, &self.message) == (&other.definition, &other.path, &other.message)
     }
 
-    /// The order in which an operator would come to them.
-    pub(crate) fn by_place(&self, other: &Self) -> Ordering {
+    /// Orders findings by file, definition and line.
+    pub fn by_place(&self, other: &Self) -> Ordering {
         (&self.file, &self.definition, self.line).cmp(&(&other.file, &other.definition, other.line))
     }
 

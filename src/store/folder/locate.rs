@@ -39,7 +39,9 @@ pub(super) fn line_of(text: &str, wanted: &str) -> usize {
         if starts_here && path::is_within(&wanted, &path) {
             line = span.start.line();
         }
-        open.extend(opens.map(|next| Open { path, next }));
+        if let Some(next) = opens {
+            open.push(Open { path, next });
+        }
     }
     line
 }

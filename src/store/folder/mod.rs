@@ -23,7 +23,7 @@ pub(crate) use definition::{Definition, Definitions, Id, Key};
 pub(crate) use diff::{Edit, diff};
 pub(crate) use finding::Finding;
 pub(crate) use syntax::Format;
-pub(crate) use write::{WrittenFiles, render, write};
+pub(crate) use write::{RenderedFile, render, write};
 
 const DATABASES: &str = "databases";
 const APPS: &str = "apps";
@@ -42,12 +42,12 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// Whether this folder has the subfolder where `key` belongs, and so speaks for it.
+    /// Whether this folder has the subfolder where `key` belongs. Only then may `--prune` remove it.
     pub fn covers(&self, key: &Key) -> bool {
         self.sections.contains(&section_of(key))
     }
 
-    /// Whether this folder speaks for the permissions.
+    /// Whether this folder has a `permissions` subfolder.
     pub fn covers_permissions(&self) -> bool {
         self.sections.contains(PERMISSIONS)
     }

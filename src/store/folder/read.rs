@@ -17,7 +17,7 @@ const LAYOUT: &str = "databases/DB/_meta.yaml, databases/DB/COLLECTION.yaml, dat
                       apps/ID.yaml or permissions/ID.yaml";
 /// MongoDB's limit for a document.
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// Deep enough to notice a misplaced file, and an end to links that form a loop.
+/// Deep enough to notice a misplaced file. It also stops a loop of symbolic links.
 const MAX_FOLDER_DEPTH: usize = 5;
 
 impl Folder {
@@ -26,7 +26,9 @@ impl Folder {
         for name in entries(root)? {
             if SECTIONS.contains(&name.as_str()) {
                 folder.visit(root, &name, max_depth)?;
-            } else if let Some(meant) = nearest(&name, SECTIONS).filter(|_| root.join(&name).is_dir()) {
+            } else if let Some(meant) = nearest(&name, SECTIONS)
+                && root.join(&name).is_dir()
+            {
                 let fix = format!("Rename it to `{meant}`, or move it out of this folder.");
                 folder.findings.push(Finding::in_file(
                     &shown(root, &name),
@@ -106,7 +108,7 @@ impl Folder {
             }
         };
         let source = SourceFile { file: file.to_owned(), relative: relative.to_owned(), text: text.into() };
-        let key = match take_key(stem, &body) {
+        let key = match key_of(stem, &body) {
             Ok(key) => key,
             Err(cause) => {
                 let fix = format!("Name the file {LAYOUT}.");
@@ -131,7 +133,7 @@ impl Folder {
 }
 
 /// What the file at `stem` defines. An `_id` in it takes the place of the file's name.
-fn take_key(stem: &str, body: &Document) -> Result<Key, String> {
+fn key_of(stem: &str, body: &Document) -> Result<Key, String> {
     let id = |name: &str| Id(body.get("_id").cloned().unwrap_or_else(|| name.into()));
     let key = match stem.split('/').collect::<Vec<_>>()[..] {
         [DATABASES, db, META] => Key::Database(db.to_owned()),
@@ -151,7 +153,9 @@ fn take_key(stem: &str, body: &Document) -> Result<Key, String> {
         [PERMISSIONS, name] => Key::Permission(id(name)),
         _ => return Err("no definition belongs in this place".into()),
     };
-    key.db().map_or(Ok(()), check_db).map_err(|error| error.to_string())?;
+    if let Some(db) = key.db() {
+        check_db(db).map_err(|error| error.to_string())?;
+    }
     Ok(key)
 }
 

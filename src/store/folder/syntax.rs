@@ -96,7 +96,7 @@ fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
 }
 
 fn parse_yaml(text: &str, max_depth: usize) -> Result<Bson, Unreadable> {
-    // `NO` is a country and `01234` a postcode.
+    // Keep `NO` (a country) and `01234` (a postcode) as text.
     let options = serde_saphyr::options! {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
@@ -125,7 +125,12 @@ fn without_comments(text: &str) -> String {
         // The parser says better what is wrong.
         return text.to_owned();
     }
-    blanked.iter_mut().zip(text.bytes()).filter(|(_, was)| *was == b'\n').for_each(|(byte, was)| *byte = was);
+    // Put back the newlines of block comments, so that line numbers stay right.
+    for (byte, was) in blanked.iter_mut().zip(text.bytes()) {
+        if was == b'\n' {
+            *byte = was;
+        }
+    }
     String::from_utf8_lossy(&blanked).into_owned()
 }
 

@@ -16,9 +16,9 @@ use crate::base::namespace::SCHEMAS;
 
 const MAX_STEM_CHARS: usize = 100;
 
-/// A file of a folder.
+/// The content of one definition's file, ready to write.
 #[derive(Debug, Serialize)]
-pub(crate) struct WrittenFiles {
+pub(crate) struct RenderedFile {
     /// Its path within the folder.
     pub file: String,
     pub definition: Key,
@@ -32,7 +32,7 @@ pub(crate) fn render(
     comments: &BTreeMap<Key, Vec<String>>,
     existing: &Folder,
     format: Format,
-) -> Result<Vec<WrittenFiles>> {
+) -> Result<Vec<RenderedFile>> {
     let sources = existing.definitions.values().filter_map(|known| known.source.as_ref());
     // Some file systems ignore case.
     let mut taken: HashSet<String> = sources
@@ -51,19 +51,21 @@ pub(crate) fn render(
         };
         let (stem, format) = Format::of_file(&file).context("a file has no format")?;
         let mut document = Document::new();
-        if let Some(Id(id)) = id_of(key).filter(|id| id.0.as_str() != stem.rsplit('/').next()) {
+        if let Some(Id(id)) = id_of(key)
+            && id.as_str() != stem.rsplit('/').next()
+        {
             document.insert("_id", id);
         }
         document.extend(definition.body.clone());
         let text = format.print(document, comments.get(key).map_or(&[], Vec::as_slice))?;
-        files.push(WrittenFiles { file, definition: key.clone(), text });
+        files.push(RenderedFile { file, definition: key.clone(), text });
     }
     Ok(files)
 }
 
 /// Stores `files` under `root`. Each is replaced whole or not at all.
-pub(crate) fn write(root: &Path, files: &[WrittenFiles]) -> Result<()> {
-    for WrittenFiles { file, text, .. } in files {
+pub(crate) fn write(root: &Path, files: &[RenderedFile]) -> Result<()> {
+    for RenderedFile { file, text, .. } in files {
         let path = root.join(file);
         let store = || {
             let folder = path.parent().unwrap_or(root);
@@ -92,9 +94,11 @@ fn free_stem(key: &Key, taken: &mut HashSet<String>) -> String {
     let folder = if matches!(key, Key::Schema { .. }) { format!("{section}/{SCHEMAS}") } else { section };
     let safe = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '-' };
     let name: String = id.to_string().chars().take(MAX_STEM_CHARS).map(safe).collect();
-    let name = Some(name.trim_start_matches('.'))
-        .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(META));
-    let first = format!("{folder}/{}", name.unwrap_or("unnamed"));
+    let mut name = name.trim_start_matches('.');
+    if name.is_empty() || name.eq_ignore_ascii_case(META) {
+        name = "unnamed";
+    }
+    let first = format!("{folder}/{name}");
     let mut stem = first.clone();
     for number in 2.. {
         if taken.insert(stem.to_lowercase()) {

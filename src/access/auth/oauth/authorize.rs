@@ -30,7 +30,7 @@ pub(crate) struct AuthorizationRequest {
     scope: Option<String>,
 }
 
-/// A request that can be put to the user.
+/// A valid authorization request, ready for the consent page.
 pub(crate) struct Authorization {
     pub client: OAuthClient,
     pub requested: Confinement,
@@ -39,14 +39,14 @@ pub(crate) struct Authorization {
     proof: Proof,
 }
 
-/// A request that cannot. The client is told only if its redirect URI is a registered one.
+/// An invalid authorization request. The client is told only if its redirect URI is a registered one.
 pub(crate) struct Rejection {
     pub failure: Failure,
     pub callback: Option<Box<Url>>,
 }
 
 impl Rejection {
-    fn telling(mut callback: Url, failure: Failure) -> Self {
+    fn with_callback(mut callback: Url, failure: Failure) -> Self {
         callback
             .query_pairs_mut()
             .append_pair("error", failure.error.into())
@@ -54,7 +54,7 @@ impl Rejection {
         Self { failure, callback: Some(Box::new(callback)) }
     }
 
-    /// Where to send the browser unasked. Anybody can register any site, so that is never another machine.
+    /// Where to redirect without a click. Loopback only: anybody can register a site, so more would be an open redirect.
     pub fn automatic_redirect(&self) -> Option<&Url> {
         self.callback.as_deref().filter(|url| is_loopback_http(url))
     }
@@ -105,19 +105,17 @@ impl AuthorizationServer {
             .query_pairs_mut()
             .extend_pairs(request.state.map(|state| ("state", state)))
             .append_pair("iss", &resources.whole);
-        let reject = |failure| Rejection::telling(callback.clone(), failure);
+        let reject = |failure| Rejection::with_callback(callback.clone(), failure);
         if request.response_type.as_deref() != Some("code") {
             return Err(reject(FailureCode::UnsupportedResponseType.because("response_type must be code")));
         }
-        let is_s256 = |challenge: &String| {
-            challenge.len() == CHALLENGE_CHARS && request.code_challenge_method.as_deref() == Some("S256")
-        };
-        let challenge = request.code_challenge.filter(is_s256);
-        let challenge = challenge.ok_or_else(|| {
-            reject(
+        let is_s256 = request.code_challenge_method.as_deref() == Some("S256");
+        let challenge = request.code_challenge.unwrap_or_default();
+        if !is_s256 || challenge.len() != CHALLENGE_CHARS {
+            return Err(reject(
                 FailureCode::InvalidRequest.because("Send a code_challenge with code_challenge_method S256"),
-            )
-        })?;
+            ));
+        }
         let resource = request.resource.as_deref().unwrap_or(&resources.mcp);
         let requested = resources
             .requested(Some(resource), request.scope.as_deref())

@@ -18,7 +18,7 @@ use crate::store::records::{ApiKey, Confinement, OAuthGrant};
 /// A client outlives its last refresh token by this long, so that its user can sign in with it again.
 const CLIENT_SPARE_SECONDS: u32 = 90 * 86_400;
 
-/// What whoever redeems a code must know.
+/// The PKCE challenge and redirect URI that a code is bound to.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Proof {
     pub redirect_uri: String,
@@ -35,7 +35,7 @@ impl Proof {
     }
 }
 
-/// What is sealed in a code, which has a proof, or in a refresh token, which has none.
+/// The sealed content of an authorization code or a refresh token. Only a code has a `proof`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ticket {
     grant: String,
@@ -69,13 +69,13 @@ impl Ticket {
     }
 }
 
-/// What a client hands in.
+/// The code or refresh token that a client presents.
 pub(crate) enum Exchange<'a> {
     Code { code: &'a str, verifier: &'a str, redirect_uri: Option<&'a str> },
     Refresh(&'a str),
 }
 
-/// What it gets back.
+/// The tokens that an exchange issues.
 pub(crate) struct Exchanged {
     pub principal: Principal,
     pub access: AccessToken,
@@ -96,17 +96,17 @@ impl AuthorizationServer {
         wants_whole: bool,
     ) -> Result<Exchanged, Failure> {
         self.authenticator.check_current()?;
-        let ticket = match exchange {
-            Exchange::Code { code, verifier, redirect_uri } => {
-                Ticket::open(&self.sealer, code).filter(|ticket| {
-                    ticket.proof.as_ref().is_some_and(|proof| proof.is_met(verifier, redirect_uri))
-                })
+        let (Exchange::Code { code: sealed, .. } | Exchange::Refresh(sealed)) = exchange;
+        let ticket = Ticket::open(&self.sealer, sealed).ok_or_else(invalid_grant)?;
+        let is_proven = match exchange {
+            Exchange::Code { verifier, redirect_uri, .. } => {
+                ticket.proof.as_ref().is_some_and(|proof| proof.is_met(verifier, redirect_uri))
             }
-            Exchange::Refresh(token) => {
-                Ticket::open(&self.sealer, token).filter(|ticket| ticket.proof.is_none())
-            }
+            Exchange::Refresh(_) => ticket.proof.is_none(),
         };
-        let ticket = ticket.filter(|ticket| ticket.client == client).ok_or_else(invalid_grant)?;
+        if !is_proven || ticket.client != client {
+            return Err(invalid_grant());
+        }
         if wants_whole && ticket.mcp_only {
             return Err(FailureCode::InvalidTarget.because("The user allowed access to /mcp only"));
         }
@@ -126,7 +126,7 @@ impl AuthorizationServer {
         Ok(Exchanged { principal, access, refresh_token: Ticket::of(&grant, None).seal(&self.sealer)? })
     }
 
-    /// A ticket that comes twice was copied, and nobody can tell which holder is the client. So both lose it.
+    /// Uses up a ticket. Reuse means that it may be stolen, so the grant is revoked for every holder.
     async fn spend(&self, ticket: &Ticket) -> Result<OAuthGrant, Failure> {
         let end = in_seconds(self.settings.refresh_ttl_seconds);
         if let Some(grant) =
@@ -134,8 +134,11 @@ impl AuthorizationServer {
         {
             return Ok(grant);
         }
-        let grant = promptly(self.grants.clone().find(ticket.grant.clone())).await?;
-        let grant = grant.filter(|grant| grant.generation != ticket.generation).ok_or_else(invalid_grant)?;
+        let grant =
+            promptly(self.grants.clone().find(ticket.grant.clone())).await?.ok_or_else(invalid_grant)?;
+        if grant.generation == ticket.generation {
+            return Err(invalid_grant());
+        }
         let since_use = DateTime::now().saturating_duration_since(grant.used_at).as_secs();
         if ticket.proof.is_none()
             && grant.generation == ticket.generation + 1

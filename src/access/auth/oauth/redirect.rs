@@ -5,7 +5,7 @@ use url::Url;
 use crate::base::urls::{is_loopback_http, is_protected_in_transit};
 
 const MAX_BYTES: usize = 1024;
-/// Schemes that a browser handles itself, and so are no application's.
+/// Schemes that a browser handles itself, so no application can own them.
 const BROWSER_SCHEMES: [&str; 12] = [
     "about",
     "blob",
@@ -38,12 +38,14 @@ pub(super) fn covers(registered: &str, given: &str) -> bool {
 }
 
 fn around_loopback_port(uri: &str) -> Option<(&str, &str)> {
-    Url::parse(uri).ok().filter(is_loopback_http)?;
+    if !is_loopback_http(&Url::parse(uri).ok()?) {
+        return None;
+    }
     let rest = uri.strip_prefix("http://")?;
     let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    let host = authority
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(authority, |(host, _)| host);
+    let host = match authority.rsplit_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => host,
+        _ => authority,
+    };
     Some((host, tail))
 }

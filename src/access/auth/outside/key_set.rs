@@ -18,7 +18,7 @@ use crate::config::settings::ProviderSettings;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
-/// How long past their time keys are still used while the issuer cannot be reached.
+/// How long expired keys are still used while the issuer cannot be reached.
 const OUTAGE_GRACE: Duration = Duration::from_secs(3600);
 
 struct Key {
@@ -126,7 +126,10 @@ impl KeySet {
             let jwk: Jwk = serde_json::from_value(published).ok()?;
             let signs =
                 jwk.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature);
-            let key = Arc::new(DecodingKey::from_jwk(&jwk).ok().filter(|_| signs)?);
+            if !signs {
+                return None;
+            }
+            let key = Arc::new(DecodingKey::from_jwk(&jwk).ok()?);
             Some(Key { id: jwk.common.key_id, algorithm: jwk.common.key_algorithm, key })
         };
         Ok(self.get::<Published>(url).await?.keys.into_iter().filter_map(read).collect())

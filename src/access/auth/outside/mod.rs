@@ -56,7 +56,7 @@ impl Providers {
         self.0.iter().find(|provider| provider.settings.issuer == iss)
     }
 
-    /// Whether `name` is kept for a provider's users.
+    /// Whether `name` starts with a provider's prefix, `PROVIDER:`.
     pub fn reserves(&self, name: &str) -> bool {
         name.split_once(':')
             .is_some_and(|(prefix, _)| self.0.iter().any(|provider| provider.settings.name == prefix))
@@ -65,10 +65,10 @@ impl Providers {
 
 impl Provider {
     pub async fn verify(&self, token: &str) -> Result<Principal> {
-        let header = jsonwebtoken::decode_header(token)
-            .ok()
-            .filter(|header| self.settings.algorithms.contains(&header.alg))
-            .ok_or_else(refused)?;
+        let header = jsonwebtoken::decode_header(token).map_err(|_| refused())?;
+        if !self.settings.algorithms.contains(&header.alg) {
+            return Err(refused());
+        }
         let key = self.keys.find(&header).await?.ok_or_else(refused)?;
         let checks = validation(header.alg, &[&self.settings.issuer], &self.audiences);
         let verified = jsonwebtoken::decode::<Value>(token, &key, &checks);

@@ -17,7 +17,7 @@ use crate::model::snapshot::Snapshot;
 use crate::request::route::{Place, Route, Target};
 use crate::store::folder::{Definition, Definitions, Finding, Id, Key};
 
-/// The roles that permissions name, root aside, before one snapshot.
+/// Every role that a snapshot's permissions name, except root.
 struct Roles<'a> {
     snapshot: &'a Snapshot,
     settings: &'a Settings,
@@ -44,13 +44,16 @@ pub(super) fn review(definitions: &Definitions, snapshot: &Snapshot, settings: &
             ));
         };
         match key {
-            Key::Collection(ns) => snapshot
-                .collection(ns)
-                .into_iter()
-                .for_each(|found| roles.review_collection(found, definition, &mut warn)),
+            Key::Collection(ns) => {
+                if let Some(collection) = snapshot.collection(ns) {
+                    roles.review_collection(collection, definition, &mut warn);
+                }
+            }
             Key::App(Id(id)) => {
                 let served = snapshot.apps.served().filter(|(_, app)| app.stored.get("_id") == Some(id));
-                served.for_each(|(uri, app)| roles.review_app(uri, app, &definition.body, &mut warn));
+                for (uri, app) in served {
+                    roles.review_app(uri, app, &definition.body, &mut warn);
+                }
             }
             _ => {}
         }
@@ -114,9 +117,10 @@ impl Roles<'_> {
         let admitted: Vec<&str> =
             self.callers.iter().filter(|(_, caller)| may_call(caller)).map(|(role, _)| *role).collect();
         let is_hidden = |role: &&str| block.hide_from_roles.iter().any(|hidden| hidden == role);
-        let Some((method, route)) = requests.first().filter(|_| admitted.iter().all(is_hidden)) else {
+        if !admitted.iter().all(is_hidden) {
             return;
-        };
+        }
+        let Some((method, route)) = requests.first() else { return };
         let fix = match admitted.first() {
             Some(role) => format!("Take `{role}` out of hide_from_roles, or give another role a permission."),
             None => format!(
@@ -129,7 +133,9 @@ impl Roles<'_> {
 
     fn review_app(&self, uri: &str, app: &App, body: &Document, warn: &mut Warn<'_>) {
         let Some(route) = Route::to(&Target::App(uri.to_owned()), &self.settings.mounts) else { return };
-        if let Some(block) = app.block.as_ref().filter(|block| block.enabled) {
+        if let Some(block) = &app.block
+            && block.enabled
+        {
             self.review_reach("mcp".into(), block, &[(Method::POST, route.clone())], warn);
         }
         let callers = self.callers.iter().filter(|(_, caller)| {

@@ -51,7 +51,7 @@ pub(crate) fn of_collection(
     failures(places.map(|(owner, place)| (owner, Target::Collection(ns.clone(), place))), snapshot, settings)
 }
 
-/// Each of `resources` comes with the start of its fields' paths.
+/// Each of `resources` comes with the path prefix for its problems, such as `aggrs[0].`.
 fn failures(
     resources: impl IntoIterator<Item = (String, Target)>,
     snapshot: &Arc<Snapshot>,
@@ -104,7 +104,7 @@ fn unexposed_target<'a>(snapshot: &'a Snapshot, target: &Target, index: usize) -
     })
 }
 
-/// The aggregations and streams in a collection's metadata, each with the start of its fields' paths.
+/// The aggregations and streams in a collection's metadata, each with its path prefix, such as `aggrs[0].`.
 pub(super) fn pipelines(metadata: &Document) -> impl Iterator<Item = (String, Place)> {
     [("aggrs", Place::Aggregation as fn(String) -> Place), ("streams", Place::Stream)].into_iter().flat_map(
         |(field, place)| {

@@ -77,7 +77,7 @@ fn problems(key: &Key, definition: &Definition, snapshot: &Snapshot, settings: &
                 .collection(ns)
                 .into_iter()
                 .flat_map(|collection| collection.problems.iter().cloned());
-            // The server lets a pointer come before its schema. Here everything has been seen, so none will follow.
+            // The server only warns of a missing schema, which may be stored later. A check has seen them all.
             let strict = |problem: Problem| match problem.path.as_str() {
                 "jsonSchema" => Problem { severity: Severity::Error, ..problem },
                 _ => problem,
@@ -120,7 +120,7 @@ fn problems(key: &Key, definition: &Definition, snapshot: &Snapshot, settings: &
     problems.iter().cloned().collect()
 }
 
-/// A problem's last sentence, where it has several, says what to do. Otherwise the manual does.
+/// Adds the fix: the last sentence of a message that has several, or else a pointer to the docs.
 fn with_advice(key: &Key, definition: &Definition, mut problem: Problem) -> Finding {
     let stated = problem.message.rsplit_once(". ").filter(|(_, last)| last.starts_with(char::is_uppercase));
     let fix = match (stated, key) {

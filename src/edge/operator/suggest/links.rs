@@ -28,14 +28,16 @@ pub(super) struct Link {
 impl Link {
     /// Its entry for `rels`, under a name that `is_taken` does not refuse. Relations can only point at `_id`.
     pub fn relation(&self, is_taken: impl Fn(&str) -> bool) -> Option<Document> {
-        let stem =
-            Some(stem(&self.field)).filter(|stem| !stem.is_empty()).unwrap_or_else(|| "related".into());
+        if self.target_field != "_id" {
+            return None;
+        }
+        let mut stem = stem(&self.field);
+        if stem.is_empty() {
+            stem = "related".into();
+        }
         let name = if self.many { format!("{}s", singular(&stem)) } else { stem };
         let fallback = format!("{name}_{}", if self.many { "documents" } else { "document" });
-        let name = [name, fallback]
-            .into_iter()
-            .find(|name| !is_taken(name))
-            .filter(|_| self.target_field == "_id")?;
+        let name = [name, fallback].into_iter().find(|name| !is_taken(name))?;
         let cardinality = if self.many { "MANY_TO_MANY" } else { "MANY_TO_ONE" };
         Some(
             doc! { "rel": name, "type": cardinality, "role": "OWNING", "target-coll": &self.target, "ref-field": &self.field },
@@ -85,7 +87,9 @@ fn candidates<'a>(own: &str, path: &str, kind: FieldType, neighbours: &[&'a str]
     let mut candidates = Vec::new();
     for coll in neighbours.iter().copied().filter(is_named).filter(|coll| *coll != own) {
         let mut fields = vec!["_id".to_owned(), format!("{thing}_id"), format!("{thing}Id"), "id".to_owned()];
-        fields.extend(Some(leaf.to_owned()).filter(|leaf| !fields.contains(leaf)));
+        if !fields.iter().any(|field| field == leaf) {
+            fields.push(leaf.to_owned());
+        }
         candidates.extend(fields.into_iter().map(|field| (coll, field)));
     }
     // Small integers are found among any collection's ids by chance, so they need the name.
@@ -103,7 +107,7 @@ fn stem(path: &str) -> String {
     let meaningful = |segment: &str| {
         let mut words = words(segment);
         words.pop_if(|last| REFERENCE_WORDS.contains(&last.as_str()));
-        Some(words.join("_")).filter(|stem| !stem.is_empty())
+        if words.is_empty() { None } else { Some(words.join("_")) }
     };
     path.rsplit('.').find_map(meaningful).unwrap_or_default()
 }

@@ -128,9 +128,11 @@ fn describe(coll: &str, sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> S
     // A description is shown even to a caller from whom these fields are hidden.
     let is_plain =
         |at: &&str| *at != "_id" && !at.contains('.') && !sensitive.iter().any(|(path, _)| path == at);
-    match sample.fields.iter().map(|(at, _)| at).filter(is_plain).collect::<Vec<_>>() {
-        names if names.is_empty() => format!("The {coll} collection."),
-        names => format!("The {coll} collection, with {}.", list(&names)),
+    let names: Vec<_> = sample.fields.iter().map(|(at, _)| at).filter(is_plain).collect();
+    if names.is_empty() {
+        format!("The {coll} collection.")
+    } else {
+        format!("The {coll} collection, with {}.", list(&names))
     }
 }
 
@@ -149,16 +151,17 @@ fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
         |at: &str| at.contains('*') || sensitive.iter().any(|(path, _)| path::is_within(at, path));
     let commonest_category = |at: &str| {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-        sample
-            .values(at)
-            .into_iter()
-            .filter_map(Bson::as_str)
-            .for_each(|text| *counts.entry(text).or_default() += 1);
+        for text in sample.values(at).into_iter().filter_map(Bson::as_str) {
+            *counts.entry(text).or_default() += 1;
+        }
         let is_category = (2..=MAX_CATEGORIES).contains(&counts.len())
             && counts.values().sum::<usize>() >= counts.len() * MIN_DOCUMENTS_PER_CATEGORY;
+        if !is_category {
+            return None;
+        }
         let (value, _) = counts
             .into_iter()
-            .filter(|(text, _)| is_category && (1..=40).contains(&text.len()))
+            .filter(|(text, _)| (1..=40).contains(&text.len()))
             // A filter that nearly every document passes teaches nothing.
             .filter(|(_, count)| count * 5 <= sample.documents.len() * 4)
             .max_by_key(|(_, count)| *count)?;
@@ -200,9 +203,11 @@ fn warnings(sample: &Sample, sensitive: &[(&str, Sensitivity)], links: &[Link]) 
         let flags: serde_json::Value = outermost(sensitive.iter()).into_iter().map(|at| (at, 0)).collect();
         warnings.push(format!("To hide them, give a permission `mongo: {{projectResponse: {flags}}}`."));
     }
-    warnings.extend(links.iter().filter(|link| link.target_field != "_id").map(|Link { field, target, target_field, .. }| {
-        format!("{field} refers to {target_field} in {target}. `rels` can only point at _id, so it cannot be expanded.")
-    }));
+    for Link { field, target, target_field, .. } in links {
+        if target_field != "_id" {
+            warnings.push(format!("{field} refers to {target_field} in {target}. `rels` can only point at _id, so it cannot be expanded."));
+        }
+    }
     warnings
 }
 

@@ -72,7 +72,7 @@ fn demanded_type(within: &Document, name: &str) -> Option<ValueType> {
             "$exists" => ValueType::Boolean,
             _ => return None,
         };
-        (elements(named).first()?.as_str()? == name).then_some(kind)
+        if elements(named).first()?.as_str()? == name { Some(kind) } else { None }
     })
 }
 

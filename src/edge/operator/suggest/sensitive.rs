@@ -101,9 +101,10 @@ pub(super) fn classify(coll: &str, path: &str, field: &Field, values: &[&Bson]) 
         path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&super::singular(word).as_str()));
     if (named(&SECRET_WORDS) && field.only_type() != Some(FieldType::Date)) || holds(Sensitivity::Secret) {
         Some(Sensitivity::Secret)
+    } else if named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal) {
+        Some(Sensitivity::Personal)
     } else {
-        (named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal))
-            .then_some(Sensitivity::Personal)
+        None
     }
 }
 

@@ -62,7 +62,7 @@ impl Node {
             .headers
             .get(CONTENT_TYPE)
             .is_none_or(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(FORM.as_bytes()));
-        // Passing over its fields would give a wider token than a `scope` or `resource` in it asks for.
+        // Ignoring such a body could drop a `scope` or `resource`, and issue a wider token than was asked for.
         if !is_form && !matches!(body.trim_ascii(), b"" | b"{}") {
             return Err(FailureCode::InvalidRequest.because(format!("Send the fields as {FORM}")));
         }

@@ -75,10 +75,10 @@ impl IntoResponse for TokenReply {
 }
 
 fn required<'a>(field: Option<&'a String>, name: &str) -> Result<&'a str, Failure> {
-    field
-        .map(String::as_str)
-        .filter(|value| !value.is_empty())
-        .ok_or_else(|| FailureCode::InvalidRequest.because(format!("{name} is required")))
+    match field {
+        Some(value) if !value.is_empty() => Ok(value),
+        _ => Err(FailureCode::InvalidRequest.because(format!("{name} is required"))),
+    }
 }
 
 fn presented(parts: &Parts) -> Result<Presented, Error> {
@@ -184,13 +184,11 @@ pub(super) async fn current(State(node): State<Arc<Node>>, parts: Parts) -> Resp
             .any(|(name, _)| name == "renew");
         // A page's scripts must not be able to read the token out of its HttpOnly cookie.
         let in_cookie = !parts.headers.contains_key(http::header::AUTHORIZATION);
-        let access = match presented
-            .token()
-            .filter(|token| !renews && ApiKey::split(token).is_none())
-            .zip(principal.expires_at)
-        {
-            Some((token, expires_at)) => AccessToken { token: token.to_owned(), expires_at },
-            None => node.api.authenticator.issue(&principal, Confinement::default()).await?,
+        let access = match (presented.token(), principal.expires_at) {
+            (Some(token), Some(expires_at)) if !renews && ApiKey::split(token).is_none() => {
+                AccessToken { token: token.to_owned(), expires_at }
+            }
+            _ => node.api.authenticator.issue(&principal, Confinement::default()).await?,
         };
         let reply = TokenReply::new(access, &principal, Confinement::default());
         Ok::<_, Error>(if in_cookie { as_cookie(&node, reply) } else { reply.into_response() })
@@ -229,7 +227,8 @@ pub(super) async fn clear_cookie(
     State(node): State<Arc<Node>>,
     parts: Parts,
 ) -> Result<impl IntoResponse, Error> {
-    node.check_origin(&parts).map(|()| cookie(&node, "", 0))
+    node.check_origin(&parts)?;
+    Ok(cookie(&node, "", 0))
 }
 
 pub(super) async fn roles(State(node): State<Arc<Node>>, Path(name): Path<String>, parts: Parts) -> Response {
