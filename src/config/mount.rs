@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 /// An entry of `mounts`, as it is written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct MountSetting {
     what: String,
     r#where: String,
 }
 
 /// Serves a part of the cluster under a path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "Written")]
+#[serde(try_from = "MountSetting", into = "MountSetting")]
 pub(crate) struct Mount {
-    written: Written,
+    written: MountSetting,
     what: Vec<Segment>,
     place: Vec<Segment>,
 }
@@ -30,24 +30,24 @@ struct Segment {
 impl Mount {
     /// The whole cluster under a path of its own, so that no built-in path hides a database.
     pub fn unshadowed() -> Self {
-        let written = Written { what: "*".into(), r#where: "/cluster".into() };
+        let written = MountSetting { what: "*".into(), r#where: "/cluster".into() };
         Self { what: Vec::new(), place: segments(&written.r#where), written }
     }
 
     /// The whole cluster at `/`.
     pub fn everything() -> Self {
         Self {
-            written: Written { what: "*".into(), r#where: "/".into() },
+            written: MountSetting { what: "*".into(), r#where: "/".into() },
             what: Vec::new(),
             place: Vec::new(),
         }
     }
 }
 
-impl TryFrom<Written> for Mount {
+impl TryFrom<MountSetting> for Mount {
     type Error = String;
 
-    fn try_from(written: Written) -> Result<Self, String> {
+    fn try_from(written: MountSetting) -> Result<Self, String> {
         let (what, place) = (segments(&written.what), segments(&written.r#where));
         let variables = |segments: &[Segment]| {
             segments
@@ -65,7 +65,7 @@ impl TryFrom<Written> for Mount {
     }
 }
 
-impl From<Mount> for Written {
+impl From<Mount> for MountSetting {
     fn from(mount: Mount) -> Self {
         mount.written
     }

@@ -39,7 +39,9 @@ pub(crate) enum ServerCode {
     ReadConcernMajorityNotAvailableYet = 134,
     ExceededMemoryLimit = 146,
     CommandNotSupportedOnView = 166,
+    QueryPlanKilled = 175,
     PrimarySteppedDown = 189,
+    CursorKilled = 237,
     ConversionFailure = 241,
     NoSuchTransaction = 251,
     ExceededTimeLimit = 262,
@@ -52,6 +54,7 @@ pub(crate) enum ServerCode {
     ObjectTooLarge = 10334,
     DuplicateKey = 11000,
     InterruptedAtShutdown = 11600,
+    Interrupted = 11601,
     InterruptedDueToReplStateChange = 11602,
     DatabaseDifferCase = 13297,
     NotPrimaryNoSecondaryOk = 13435,
@@ -141,7 +144,7 @@ pub(crate) fn unconfirmed_write(cause: impl std::fmt::Display) -> Error {
         "MongoDB did not confirm the write, so it may or may not be stored",
         cause,
     )
-    .with_hint("Read the data before you repeat it, or repeat it with the same idempotency_key.")
+    .with_hint("Read the data before you repeat it. A call that had an idempotency_key is safe to repeat with that key.")
 }
 
 /// Words a server's refusal by its code. Its own text can quote stored values, so that goes to the log alone.
@@ -200,6 +203,9 @@ fn wording(code: Option<ServerCode>, text: &str) -> (ErrorCode, &'static str) {
         | InterruptedDueToReplStateChange
         | NotPrimaryNoSecondaryOk
         | NotPrimaryOrSecondary => (ErrorCode::Unavailable, "MongoDB has no primary that can serve this now"),
+        Interrupted | QueryPlanKilled | CursorKilled => {
+            (ErrorCode::Unavailable, "MongoDB interrupted the operation")
+        }
         ExceededMemoryLimit
         | ExceededMemoryLimitWithoutDisk
         | ObjectTooLarge

@@ -65,13 +65,22 @@ impl Scope {
         })
     }
 
+    /// Refuses an array whose length is hidden. A projection that keeps a part of it drops the elements that are not objects.
+    fn check_positions(&self, array: &str, purpose: &str) -> Result<()> {
+        let keeps_some = self.mask.projections().iter().any(Projection::keeps);
+        if keeps_some || self.mask.hides(array) { self.check_field(array, purpose) } else { Ok(()) }
+    }
+
     /// A hidden field may be named, since the reply is masked afterwards. Nothing may be computed from one.
     pub fn check_keys(&self, keys: &Document) -> Result<()> {
         // MongoDB fails, or not, according to how long that array is.
         for array in keys.keys().filter_map(|key| path::positional_array(key)) {
-            if self.mask.hides(array) {
-                self.check_field(array, "with `$`")?;
-            }
+            self.check_positions(array, "with `$`")?;
+        }
+        for (array, _) in
+            keys.iter().filter(|(key, value)| value.as_document().is_some() && !self.mask.hides(key))
+        {
+            self.check_positions(array, "with an operator in `keys`")?;
         }
         let is_slice = |value: &Bson| {
             let bounds = value

@@ -77,7 +77,7 @@ impl Grant<'_> {
         };
         let [of_collection, of_one] = [route.at(Place::Itself), one].map(|route| self.readers(&route));
         let readers = || of_collection.iter().chain(&of_one);
-        // Leave to read certain documents by their ids says nothing about the rest of the collection.
+        // A permission for some ids only does not count where another covers the whole collection.
         let has_general = readers().any(|reader| !reader.needs_id);
         let (mut filters, mut denial) = (Vec::new(), None);
         for Reader { rules, .. } in readers().filter(|reader| !(reader.needs_id && has_general)) {

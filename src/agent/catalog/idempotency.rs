@@ -59,9 +59,11 @@ fn sort_body(body: &mut Bson) {
     for (key, value) in body.iter_mut() {
         match (key.as_str(), value) {
             ("_id", _) => {}
-            ("$pull" | "$pullAll" | "$addToSet" | "$min" | "$max", Bson::Document(fields)) => {
-                sort_keys(fields)
+            ("$pull", Bson::Document(fields)) => {
+                sort_keys(fields);
+                fields.iter_mut().for_each(|(_, condition)| sort_filter(condition, Position::Condition));
             }
+            ("$pullAll" | "$addToSet" | "$min" | "$max", Bson::Document(fields)) => sort_keys(fields),
             (_, value) => sort_value(value),
         }
     }

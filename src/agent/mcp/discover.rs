@@ -17,7 +17,7 @@ const ENVELOPE_BYTES: usize = 400;
 
 /// Where a page of the catalog starts.
 #[derive(Default, Serialize, Deserialize)]
-struct Position {
+struct PageStart {
     /// In a plain listing, so that a change between pages causes no gap.
     after: Option<String>,
     /// In a search.
@@ -45,8 +45,8 @@ impl Tools {
             ]
             .map(str::as_bytes),
         );
-        let start: Position = take_text(&mut input, "cursor")
-            .map_or(Some(Position::default()), |cursor| self.sealer.open(&binding, &cursor))
+        let start: PageStart = take_text(&mut input, "cursor")
+            .map_or(Some(PageStart::default()), |cursor| self.sealer.open(&binding, &cursor))
             .ok_or_else(|| Error::invalid("This cursor is not valid for this user, query and kind"))?;
 
         let listing = self.registry.listing(ctx);
@@ -78,7 +78,7 @@ impl Tools {
         }
         let end = first + entries.len();
         let last = if query.is_none() { matching.get(end.saturating_sub(1)) } else { None };
-        let next = Position { after: last.map(|last| last.uri.clone()), skip: end as u32 };
+        let next = PageStart { after: last.map(|last| last.uri.clone()), skip: end as u32 };
         let cursor = if end < matching.len() {
             format!(r#","next_cursor":"{}""#, self.sealer.seal(&binding, &next)?)
         } else {

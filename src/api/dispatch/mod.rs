@@ -40,6 +40,7 @@ use run_to_end::RunToEnd;
 const WATCHDOG: Duration = Duration::from_millis(250);
 /// Lets MongoDB's own time limit, and the driver's on finding a server, speak first.
 const GRACE: Duration = Duration::from_millis(500);
+/// How long an operation runs before a MongoDB that answers no pings ends it.
 const PATIENCE: Duration = Duration::from_millis(3500);
 
 /// One request, its caller, and the snapshot that it is judged by.

@@ -54,7 +54,8 @@ impl Fields {
     }
 
     pub fn given(&self, name: &str) -> Option<&str> {
-        Some(self.text(name)).filter(|value| !value.is_empty())
+        let value = self.text(name);
+        if value.is_empty() { None } else { Some(value) }
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -32,19 +32,19 @@ const NUMBER: usize = 3;
 
 /// Where a page starts: `skip` rows after the row with the keys `after`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Position {
+pub(super) struct PageStart {
     after: Vec<Bson>,
     pub skip: u64,
 }
 
 impl Engine {
     /// Where the page that `cursor` names starts. With none, at `skip`.
-    pub(super) fn position(&self, job: &Job<'_>, cursor: Option<&str>, skip: u64) -> Result<Position> {
+    pub(super) fn position(&self, job: &Job<'_>, cursor: Option<&str>, skip: u64) -> Result<PageStart> {
         let position = match cursor.filter(|cursor| !cursor.is_empty()) {
             Some(cursor) => {
                 self.sealer.open(&job.binding("cursor"), cursor).ok_or_else(Job::foreign_cursor)?
             }
-            None => Position { after: Vec::new(), skip },
+            None => PageStart { after: Vec::new(), skip },
         };
         let max_offset = job.profile.pages.max_offset;
         if position.skip > max_offset {
@@ -58,12 +58,12 @@ impl Engine {
         Ok(position)
     }
 
-    pub(super) fn cursor(&self, job: &Job<'_>, position: &Position) -> Result<String> {
+    pub(super) fn cursor(&self, job: &Job<'_>, position: &PageStart) -> Result<String> {
         self.sealer.seal(&job.binding("cursor"), position)
     }
 }
 
-impl Position {
+impl PageStart {
     #[must_use]
     pub fn skipping(self, rows: usize) -> Self {
         Self { skip: self.skip + rows as u64, ..self }
@@ -74,14 +74,14 @@ impl Position {
 pub(super) struct Keyset {
     /// Each field, and whether it ascends. Empty where the order has no keys to continue from.
     fields: Vec<(String, bool)>,
-    start: Position,
+    start: PageStart,
     /// `None` once a row's keys cannot be continued from.
     last: Option<Vec<RawBson>>,
 }
 
 impl Keyset {
     /// Adds `_id` to `sort`, so that no two rows tie.
-    pub fn new(sort: &mut Document, start: Position) -> Self {
+    pub fn new(sort: &mut Document, start: PageStart) -> Self {
         let direction = |(field, order): (&String, &Bson)| {
             if field == "$natural" { None } else { Some((field.clone(), as_number(order)? > 0.0)) }
         };
@@ -140,14 +140,14 @@ impl Keyset {
     }
 
     /// Where the page after `rows` observed ones starts.
-    pub fn next(self, rows: usize) -> Position {
+    pub fn next(self, rows: usize) -> PageStart {
         let keys = self.last.and_then(|keys| {
             keys.into_iter().map(|key| Bson::try_from(key).ok()).collect::<Option<Vec<_>>>()
         });
         let is_short =
             |keys: &Vec<Bson>| doc! { "": keys }.to_vec().is_ok_and(|bytes| bytes.len() <= MAX_KEY_BYTES);
         match keys.filter(|keys| keys.iter().all(|key| rank(key).is_some()) && is_short(keys)) {
-            Some(after) => Position { after, skip: 0 },
+            Some(after) => PageStart { after, skip: 0 },
             None => self.start.skipping(rows),
         }
     }

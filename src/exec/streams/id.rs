@@ -15,7 +15,7 @@ const TOKEN_TYPE: &str = "82";
 
 /// A resume token, as it is sealed.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Position {
+pub(super) struct StreamPosition {
     pub token: String,
 }
 
@@ -31,7 +31,7 @@ impl Ids {
     pub fn of(&self, token: &str) -> Result<String> {
         let data = match self {
             Self::Plain => token,
-            Self::Sealed(sealer) => &sealer.seal(&binding(), &Position { token: token.to_owned() })?,
+            Self::Sealed(sealer) => &sealer.seal(&binding(), &StreamPosition { token: token.to_owned() })?,
         };
         Ok(format!(r#"{{"_data": "{data}"}}"#))
     }
@@ -44,7 +44,7 @@ pub(super) fn token_in(id: &str, sealer: &Sealer) -> Option<String> {
     if data.starts_with(TOKEN_TYPE) && hex::decode(data).is_ok() {
         return Some(data.to_uppercase());
     }
-    sealer.open::<Position>(&binding(), data).map(|position| position.token)
+    sealer.open::<StreamPosition>(&binding(), data).map(|position| position.token)
 }
 
 fn binding() -> Digest {

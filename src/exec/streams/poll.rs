@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::cursor::Cursor;
 use super::event::{shape, token_of};
-use super::id::{Ids, Position};
+use super::id::{Ids, StreamPosition};
 use super::{Event, Hub};
 use crate::access::acl::Authorized;
 use crate::base::error::{Error, Result};
@@ -37,7 +37,7 @@ impl Hub {
         let (binding, until) = (job.binding("poll"), Instant::now() + wait);
         let open = |cursor| {
             self.sealer
-                .open::<Position>(&binding, cursor)
+                .open::<StreamPosition>(&binding, cursor)
                 .map(|position| position.token)
                 .ok_or_else(Job::foreign_cursor)
         };
@@ -93,7 +93,7 @@ impl Hub {
             .or_else(|| events.position())
             .ok_or_else(|| Error::internal("MongoDB gave no resume token"))?;
         Ok(Data {
-            next_cursor: Some(self.sealer.seal(&binding, &Position { token })?),
+            next_cursor: Some(self.sealer.seal(&binding, &StreamPosition { token })?),
             hints,
             ..rows.finish()
         })

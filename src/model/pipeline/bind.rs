@@ -82,8 +82,8 @@ pub(crate) fn bind_value(value: &Bson, position: Position, variables: &impl Vari
     substitute(value, position, &|part, position| {
         let Some((name, default)) = placeholder(part)? else { return Ok(None) };
         match (variables.get(name), default) {
-            // Text is no stage, and is what the option `whenMatched` of `$merge` takes in place of stages.
-            (Some(given), _) if position == Position::Stage && given.as_str().is_none() => {
+            (Some(given), _) if position == Position::Stage && is_merge_mode(&given) => Ok(Some(given)),
+            (Some(_), _) if matches!(position, Position::Stage | Position::Pipelines) => {
                 Err(Error::invalid(format!("The variable `{name}` cannot be a stage")))
             }
             (Some(given), _) => Ok(Some(position.quote(given))),
@@ -93,6 +93,11 @@ pub(crate) fn bind_value(value: &Bson, position: Position, variables: &impl Vari
                 .with_hint(format!("Give it in avars, as in avars={{\"{name}\":…}}."))),
         }
     })
+}
+
+/// Whether `value` is a word that `whenMatched` of `$merge` takes in place of stages.
+fn is_merge_mode(value: &Bson) -> bool {
+    matches!(value.as_str(), Some("replace" | "keepExisting" | "merge" | "fail"))
 }
 
 /// The name and default, if `value` is a `$var`.

@@ -69,10 +69,10 @@ const EXPRESSIONS: [Row; 13] = [
     ),
     (
         "$convert $isNumber $type $toBool $toDate $toDecimal $toDouble $toInt $toLong $toObjectId $toString \
-         $toUUID",
+         $toUUID $subtype $createObjectId $serializeEJSON $deserializeEJSON",
         Expression,
     ),
-    ("$binarySize $bsonSize $toHashedIndexKey", Expression),
+    ("$binarySize $bsonSize $toHashedIndexKey $hash $hexHash", Expression),
     (
         "$accumulator $addToSet $avg $bottom $bottomN $count $first $firstN $last $lastN $max $maxN $median \
          $min $minN $percentile $push $stdDevPop $stdDevSamp $sum $top $topN",

@@ -58,6 +58,11 @@ async fn the_order_of_keys_does_not_matter_where_it_means_nothing() {
     let calls = [
         ("update", json!({"id": 1, "body": {"quantity": 5}}), json!({"body": {"quantity": 5}, "id": 1})),
         (
+            "update",
+            json!({"id": 1, "body": {"$pull": {"codes": {"$gt": "a", "$lt": "b"}}}}),
+            json!({"id": 1, "body": {"$pull": {"codes": {"$lt": "b", "$gt": "a"}}}}),
+        ),
+        (
             "create",
             json!({"body": {"site": "west", "quantity": 1}}),
             json!({"body": {"quantity": 1, "site": "west"}}),

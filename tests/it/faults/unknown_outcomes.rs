@@ -11,6 +11,8 @@ use crate::support::{TestApp, TestAppBuilder, eventually};
 const COPY: &str = "/shop/items/_aggrs/copy";
 const MAX_TIME_EXPIRED: i32 = 50;
 
+const INTERRUPTED: i32 = 11601;
+
 fn faults() -> [Document; 2] {
     [doc! { "errorCode": MAX_TIME_EXPIRED }, doc! { "closeConnection": true }]
 }
@@ -112,4 +114,11 @@ async fn a_management_request_that_is_cut_off_has_an_unknown_outcome() {
 
     let [timeout, _] = faults();
     failing(&app, "listIndexes", &timeout, app.admin().get("/shop/items/_indexes")).await.expect(408);
+}
+
+#[tokio::test]
+async fn a_merge_that_is_killed_has_an_unknown_outcome() {
+    let app = copying(json!({"$merge": "copies"})).start().await;
+    let killed = doc! { "errorCode": INTERRUPTED, "namespace": ITEMS };
+    failing(&app, "aggregate", &killed, app.admin().get(COPY)).await.expect(504);
 }

@@ -173,3 +173,9 @@ async fn a_malformed_definition_fails_alone() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_variable_cannot_stand_for_the_pipelines_of_a_facet() {
+    let app = shop_with(json!({"facets": [{"$facet": {"$var": "x"}}]}), "{}").await;
+    app.script("GET /shop/items/_aggrs/facets?avars={x:{a:[]}} => 400 && says cannot be a stage").await;
+}

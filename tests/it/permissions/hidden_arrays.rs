@@ -45,6 +45,8 @@ async fn positional_keys_answer_the_same_whatever_a_hidden_array_holds() {
         .documents("shop.items", json!({"_id": "a", "tags": ["a", "b", "c"], "box": {"label": "x"}}))
         .user("excluded", &["excluded"])
         .user("included", &["included"])
+        .user("partly", &["partly"])
+        .permission(hiding("partly", json!({"_id": 1, "tags": 1, "sec.shown": 1})))
         .permission(hiding("excluded", json!({"sec": 0, "box.sec": 0})))
         .permission(hiding("included", json!({"_id": 1, "tags": 1, "box.label": 1})))
         .start()
@@ -61,6 +63,9 @@ async fn positional_keys_answer_the_same_whatever_a_hidden_array_holds() {
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 
+    for keys in ["{'sec.$':1}", "{sec:{$slice:1}}"] {
+        app.user("partly").get(&format!("/shop/items?filter={{tags:'c'}}&keys={keys}")).await.expect(403);
+    }
     let visible = app.user("excluded").get("/shop/items?filter={tags:'c'}&keys={'tags.$':1}").await;
     assert_eq!(visible.expect(200).json(), json!([{"_id": "a", "tags": ["c"]}]));
 }
