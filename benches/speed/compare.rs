@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use http::Method;
 
+use crate::load::median;
 use crate::load::{Figures, Protocol, Template, drive};
 use crate::peers::{self, Contender};
 use crate::process::Server;
 use crate::warehouse::{WORKLOADS, Workload};
-use crate::{docent, median, verdict, verdict_heading};
+use crate::{docent, verdict, verdict_heading};
 
 const CONNECTIONS: usize = 16;
 const WARM_UP: Duration = Duration::from_secs(2);

@@ -188,6 +188,12 @@ pub async fn drive(
     Ok(Figures {
         calls_per_second: calls / started.elapsed().as_secs_f64(),
         cpu_ms_per_call: (server.cpu_seconds()? - cpu_before) * 1000.0 / calls,
-        median_ms: crate::median(latencies),
+        median_ms: median(latencies),
     })
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }

@@ -1,10 +1,11 @@
 //! Docent beside its peers and a floor, at scale, and in a soak. Linux only, since it reads `/proc`.
 //!
-//! `cargo bench --bench speed` runs `peers`, `http` and `scale`. Name parts after `--` to choose, or to run `soak`.
+//! `cargo bench --bench speed` runs `peers`, `http`, `large` and `scale`. Name parts after `--` to choose, or to run `soak`.
 
 mod compare;
 mod docent;
 mod floor;
+mod large;
 mod load;
 #[path = "../../src/edge/demo/mongod.rs"]
 mod mongod;
@@ -27,6 +28,8 @@ enum Part {
     Peers,
     /// HTTP reads, against the bare driver behind axum
     Http,
+    /// Joins under a row filter, deep pages and exports, on a million rows
+    Large,
     /// 10,000 resources and 1,000 permissions, against a tenth of that
     Scale,
     /// Five minutes of clients that hang up or stall
@@ -35,7 +38,7 @@ enum Part {
 
 #[derive(Parser)]
 struct Options {
-    #[arg(default_values = ["peers", "http", "scale"])]
+    #[arg(default_values = ["peers", "http", "large", "scale"])]
     parts: Vec<Part>,
     /// Fresh processes for each figure, of which the median counts
     #[arg(long, default_value_t = 3)]
@@ -68,14 +71,11 @@ fn main() -> Result<()> {
                 soak::run(&mongod.uri()).await?;
             }
         }
+        if has(Part::Large) {
+            large::run(options.rounds).await?;
+        }
         if has(Part::Scale) { scale::run(options.rounds).await } else { Ok(()) }
     })
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
 /// Prints a figure beside its target.

@@ -10,10 +10,11 @@ use http_body_util::BodyExt;
 use mongodb::Client;
 use serde_json::{Value, json};
 
+use crate::load::median;
 use crate::load::{Connection, Protocol, Template};
 use crate::mongod::{Mongod, Options};
 use crate::process::Server;
-use crate::{docent, median, verdict, verdict_heading};
+use crate::{docent, verdict, verdict_heading};
 
 /// Each collection has three aggregations, and so is four resources.
 const RESOURCES_PER_COLLECTION: usize = 4;

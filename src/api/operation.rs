@@ -1,15 +1,20 @@
 //! What a request comes to, once permissions have allowed it.
 
-use crate::access::acl::{Authorized, BoundFind, BoundManage, BoundWrite};
+use crate::access::acl::{Authorized, BoundFind, BoundManage, BoundRead, BoundWrite};
 use crate::api::extend::OperationKind;
 use crate::model::graphql::QueryApp;
-use crate::request::operation::{Annotate, BoundPipeline, BoundStream, Count, Invoke, Poll};
+use crate::request::operation::{
+    Annotate, BoundPipeline, BoundStream, Count, CountValues, ExportOptions, Invoke, Poll,
+};
 
 /// An authorised operation of any kind.
 pub(crate) enum Operation {
     Find(Box<Authorized<BoundFind>>),
     Count(Authorized<Count>),
     Aggregate(Authorized<BoundPipeline>),
+    Values(Authorized<CountValues>),
+    Explain(BoundRead),
+    Export(BoundRead, ExportOptions),
     Write(Authorized<BoundWrite>),
     Manage(Authorized<BoundManage>),
     /// Sends a stream's events over an open connection, after the event with the id `after`.
@@ -28,7 +33,13 @@ impl Operation {
     pub fn kind(&self) -> OperationKind {
         match self {
             Self::Aggregate(pipeline) if pipeline.writes => OperationKind::Update,
-            Self::Find(_) | Self::Count(_) | Self::Aggregate(_) | Self::QueryApp(_) => OperationKind::Read,
+            Self::Find(_)
+            | Self::Count(_)
+            | Self::Values(_)
+            | Self::Explain(_)
+            | Self::Export(..)
+            | Self::Aggregate(_)
+            | Self::QueryApp(_) => OperationKind::Read,
             Self::Write(bound) if bound.write.mutation.only_inserts() => OperationKind::Create,
             Self::Write(bound) if bound.write.mutation.deletes() => OperationKind::Delete,
             Self::Write(_) => OperationKind::Update,

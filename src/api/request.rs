@@ -11,8 +11,9 @@ use crate::config::mount::Mount;
 use crate::request::http::{HttpForm, HttpRequest};
 use crate::request::route::{Place, Route, render_id};
 
-/// Parameters that say how much to return, so a cursor stays good when they change.
-const NOT_BINDING: [&str; 7] = ["cursor", "count", "pagesize", "keys", "expand", "poll", "max_events"];
+/// Parameters that say how much to return and in what form, so a cursor stays good when they change.
+const NOT_BINDING: [&str; 8] =
+    ["format", "cursor", "count", "pagesize", "keys", "expand", "poll", "max_events"];
 
 /// A method, a route, and arguments that are either typed already or still text.
 #[derive(Debug)]

@@ -120,12 +120,32 @@ pub struct Error {
     /// No server could be reached, so MongoDB never saw the command.
     #[serde(skip)]
     pub(crate) unsent: bool,
+    #[serde(skip)]
+    pub(crate) server_text: Option<ServerText>,
+}
+
+/// MongoDB's own words for a refusal. They may quote any stored value, so `Debug` leaves them out.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct ServerText(pub Box<str>);
+
+impl fmt::Debug for ServerText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("…")
+    }
 }
 
 impl Error {
     /// A failure with this code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None, case: None, transient: false, unsent: false }
+        Self {
+            code,
+            message: message.into(),
+            hint: None,
+            case: None,
+            transient: false,
+            unsent: false,
+            server_text: None,
+        }
     }
 
     /// Adds advice on what to do instead.
@@ -230,6 +250,14 @@ impl Error {
             }
             None => self,
         }
+    }
+
+    pub(crate) fn with_server_text(self, text: &str) -> Self {
+        Self { server_text: Some(ServerText(text.into())), ..self }
+    }
+
+    pub(crate) fn reworded(self, message: String) -> Self {
+        Self { message, ..self }
     }
 
     /// Says where the failure is, in front of its message.

@@ -25,7 +25,7 @@ impl BlockKind {
     fn own_fields(self) -> &'static [&'static str] {
         match self {
             Self::Database => &[],
-            Self::Collection => &["actions", "writable", "aggregate"],
+            Self::Collection => &["actions", "writable", "aggregate", "values"],
             Self::Aggregation => &["params", "pipeline_summary"],
             Self::Stream => &["params", "pipeline_summary", "event_type"],
             Self::App => &["params"],
@@ -65,6 +65,8 @@ pub(crate) struct McpBlock {
     pub actions: Option<Vec<&'static str>>,
     pub writable: Option<Vec<String>>,
     pub aggregate: bool,
+    /// Whether contexts and hints may quote stored values.
+    pub values: bool,
     /// Differs whenever the block does.
     pub revision: u64,
 }
@@ -112,6 +114,7 @@ impl McpBlock {
                 actions,
                 writable: block.texts("writable"),
                 aggregate: block.flag("aggregate").unwrap_or(false),
+                values: block.flag("values").unwrap_or(true),
                 revision: revision_of(block.document),
             })
         })

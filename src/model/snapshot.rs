@@ -72,6 +72,16 @@ impl Snapshot {
             .is_some_and(|info| info.has_images)
     }
 
+    /// The collection whose indexes serve `ns`: itself, or the one that it is a view of.
+    pub fn indexed_collection(&self, ns: &Namespace) -> Namespace {
+        self.viewed(ns).unwrap_or_else(|| ns.clone())
+    }
+
+    /// The collection that `ns` is a view of, if it is one.
+    pub fn viewed(&self, ns: &Namespace) -> Option<Namespace> {
+        Some(Namespace::new(&ns.db, self.collection(ns)?.info.as_ref()?.view_on.as_ref()?))
+    }
+
     /// How queries on the collection compare text, unless that is byte by byte.
     pub fn collation(&self, ns: &Namespace) -> Option<&Document> {
         self.collection(ns)?.info.as_ref()?.collation.as_deref()

@@ -14,6 +14,7 @@ pub struct Action {
     pub(crate) path_template: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) description: Option<String>,
+    #[serde(serialize_with = "listed_params")]
     pub(crate) params: IndexMap<String, Param>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) body_schema: Option<Value>,
@@ -38,9 +39,31 @@ pub struct Action {
     /// Whether its HTTP form takes `cursor`.
     #[serde(skip)]
     pub(crate) paged: bool,
+    /// The query parameter that selects its HTTP form, where others share its method and path.
+    #[serde(skip)]
+    pub(crate) selector: Option<&'static str>,
     /// What its HTTP form answers when it succeeds.
     #[serde(skip)]
     pub(crate) replies: fn() -> Vec<HttpReply>,
+}
+
+fn listed_params<S: serde::Serializer>(
+    params: &IndexMap<String, Param>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(
+        params.iter().filter(|(_, param)| {
+            !matches!(param.carrier, Carrier::Borrowed | Carrier::Layout { listed: false })
+        }),
+    )
+}
+
+/// Where a file can be downloaded.
+#[derive(Clone, Debug)]
+pub(crate) struct FileLink {
+    pub url: String,
+    pub name: String,
+    pub media_type: &'static str,
 }
 
 /// One successful answer over HTTP.
@@ -60,8 +83,22 @@ impl HttpReply {
         Self { status: "200", description, content: Some(("application/json", schema)) }
     }
 
+    /// Documents, or the table that `format` asks for.
+    pub fn rows() -> Vec<Self> {
+        let list = json!({ "type": "array" });
+        let table = json!({ "type": "object", "properties": { "columns": list, "rows": list } });
+        Self::documents().into_iter().chain([Self::json("A table", table)]).collect()
+    }
+
     pub fn documents() -> Vec<Self> {
         vec![Self::json("Documents", json!({ "type": "array", "items": { "type": "object" } }))]
+    }
+}
+
+impl Param {
+    /// An optional argument that takes one of `names`.
+    pub(crate) fn one_of(names: &[&str]) -> Self {
+        Self { allowed: Some(json!(names)), ..Self::new(ParamType::String) }
     }
 }
 
@@ -83,6 +120,13 @@ pub(crate) enum Carrier {
     Variable,
     Body,
     BodyField,
+    /// The query parameter of the same name, which shapes the answer and is no part of a resource's URI. It is not
+    /// `listed` where it would pass for a stored variable.
+    Layout {
+        listed: bool,
+    },
+    /// As for the action that it is borrowed from. Only that one lists it, which keeps contexts short.
+    Borrowed,
 }
 
 impl Action {
@@ -103,6 +147,7 @@ impl Action {
             open: false,
             readable: true,
             paged: false,
+            selector: None,
             replies: HttpReply::documents,
         }
     }
@@ -123,6 +168,13 @@ impl Action {
     pub fn with_param(mut self, name: impl Into<String>, param: Param) -> Self {
         self.params.insert(name.into(), param);
         self
+    }
+
+    /// The arguments that choose what is read, which an MCP resource's URI may carry.
+    pub(crate) fn uri_params(&self) -> impl Iterator<Item = &str> {
+        let choosing =
+            self.params.iter().filter(|(_, param)| !matches!(param.carrier, Carrier::Layout { .. }));
+        choosing.map(|(name, _)| name.as_str())
     }
 
     pub(crate) fn required(&self) -> impl Iterator<Item = &str> {

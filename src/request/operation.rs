@@ -77,6 +77,7 @@ pub(crate) struct Listing {
     /// An empty one starts at `page`, and asks for a cursor back.
     pub cursor: Option<String>,
     pub counting: Option<Counting>,
+    pub layout: Layout,
 }
 
 /// Counts documents.
@@ -96,8 +97,72 @@ pub(crate) struct BoundPipeline {
     pub stages: Vec<Document>,
     pub allow_disk_use: bool,
     pub writes: bool,
+    /// Whether a row filter applies to any collection that it reads.
+    pub hides_rows: bool,
+    pub delivery: Delivery,
+}
+
+/// How a pipeline's rows are read and sent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Delivery {
     pub cursor: Option<String>,
+    pub layout: Layout,
     pub concerns: Concerns,
+}
+
+/// How rows are written in a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Layout {
+    #[default]
+    Documents,
+    /// `{columns, rows}`, which names each field once.
+    Table,
+}
+
+/// Counts the distinct values of a field.
+#[derive(Debug)]
+pub(crate) struct CountValues {
+    pub ns: Namespace,
+    pub field: String,
+    pub filter: Document,
+    /// Keeps only the values that are like this text, the nearest first.
+    pub like: Option<String>,
+    pub limit: u32,
+    pub concerns: Concerns,
+}
+
+/// The form of an exported file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FileFormat {
+    Csv,
+    JsonLines,
+}
+
+impl FileFormat {
+    pub const ALL: [Self; 2] = [Self::Csv, Self::JsonLines];
+
+    /// Also the file's extension.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::JsonLines => "jsonl",
+        }
+    }
+
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Csv => "text/csv; charset=utf-8",
+            Self::JsonLines => "application/x-ndjson",
+        }
+    }
+}
+
+/// What is asked of an export besides its rows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ExportOptions {
+    pub format: FileFormat,
+    /// Whether it holds only the page of a find, and not all its rows.
+    pub is_one_page: bool,
 }
 
 /// A read that another read needs: a relation, a GraphQL mapping or a sample.

@@ -44,6 +44,16 @@ pub(crate) struct ResultPolicy {
     /// The setting that `max_bytes` comes from.
     pub setting: &'static str,
     pub graphql: GraphQlReplies,
+    pub exports: Exports,
+}
+
+/// How an export reaches its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exports {
+    /// As the reply's body.
+    Streamed,
+    /// The reply says where the file is.
+    HandedOver,
 }
 
 /// What becomes of a GraphQL reply.
@@ -117,6 +127,7 @@ impl Profile {
                 max_bytes: limits.max_response_bytes,
                 setting: "max_response_bytes",
                 graphql: GraphQlReplies::Verbatim,
+                exports: Exports::Streamed,
             },
             writes: WritePolicy::default(),
         }
@@ -138,6 +149,7 @@ impl Profile {
                 max_bytes,
                 setting: "max_result_bytes",
                 graphql: GraphQlReplies::DataOrError,
+                exports: Exports::HandedOver,
             },
             writes,
         }

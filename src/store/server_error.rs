@@ -147,16 +147,24 @@ pub(crate) fn unconfirmed_write(cause: impl std::fmt::Display) -> Error {
     .with_hint("Read the data before you repeat it. A call that had an idempotency_key is safe to repeat with that key.")
 }
 
-/// Words a server's refusal by its code. Its own text can quote stored values, so that goes to the log alone.
+/// Words a server's refusal by its code. Its own text can quote stored values, so that is kept out of the message.
 pub(crate) fn refusal(code: i32, text: &str) -> Error {
     static UNKNOWN_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"(?i)^(?:[$\w ]+ :: caused by :: )?(?:unknown|unrecognized) [a-z ]+:? '?(\$\w+)").ok()
     });
-    if let Some(name) = UNKNOWN_NAME.as_ref().and_then(|pattern| pattern.captures(text)?.get(1)) {
-        return Error::invalid(format!("MongoDB knows no operator `{}` in that place", name.as_str()));
-    }
-    let (kind, message) = wording(ServerCode::from_repr(code), text);
-    Error::logged(kind, message, format_args!("code {code}: {text}"))
+    let error = match UNKNOWN_NAME.as_ref().and_then(|pattern| pattern.captures(text)?.get(1)) {
+        Some(name) => Error::invalid(format!("MongoDB knows no operator `{}` in that place", name.as_str())),
+        None => {
+            let (kind, message) = wording(ServerCode::from_repr(code), text);
+            Error::logged(kind, message, format_args!("code {code}: {text}"))
+        }
+    };
+    // Of what comes before the last cause, only a part that starts with an operator says anything.
+    let mut causes: Vec<&str> = text.split(" :: caused by :: ").collect();
+    let last = causes.pop();
+    causes.retain(|cause| cause.starts_with('$'));
+    causes.extend(last);
+    error.with_server_text(&causes.join(": "))
 }
 
 fn wording(code: Option<ServerCode>, text: &str) -> (ErrorCode, &'static str) {

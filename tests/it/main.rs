@@ -15,6 +15,7 @@ mod operating;
 mod permissions;
 mod process;
 mod public_api;
+mod questions;
 mod sign_in;
 mod snapshots;
 mod streams;

@@ -1,12 +1,14 @@
-//! The rights of a definition's author, which a GraphQL app or a function uses in place of its caller's.
+//! The rights of a definition's author, which a GraphQL app, a function or a stored join uses in place of its caller's.
 
 use bson::Document;
 
+use super::joins::JoinRights;
 use super::scope::Scope;
-use super::{Authorized, BoundWrite, Gate, Readable};
+use super::{Authorized, BoundWrite, Gate, Grant, Readable};
 use crate::base::document::Mask;
 use crate::base::error::{Error, Result};
 use crate::base::namespace::{Namespace, SCHEMAS};
+use crate::config::settings::StoredJoins;
 use crate::model::graphql::{QueryApp, RunAs};
 use crate::request::operation::{Invoke, Lookup, Write};
 
@@ -33,13 +35,33 @@ impl<'a> Gate<'a> {
         pipelines: Vec<Vec<Document>>,
         allow_disk_use: bool,
     ) -> Result<Vec<Authorized<Lookup>>> {
-        let as_caller = app.run_as == RunAs::Caller;
-        let readable =
-            if as_caller { self.readable(ns, true)? } else { self.author_grant(app).readable(ns)? };
+        let (readable, rights) = match app.run_as {
+            RunAs::Caller => (self.readable(ns, true)?, JoinRights::Caller),
+            RunAs::App => (self.author_grant(app).readable(ns)?, JoinRights::Author),
+        };
         pipelines
             .into_iter()
-            .map(|stages| self.pipeline(&readable, stages, as_caller, allow_disk_use))
+            .map(|stages| self.pipeline(&readable, stages, &rights, allow_disk_use))
             .collect()
+    }
+}
+
+impl Grant<'_> {
+    /// The rights that the joins of an admitted aggregation on `ns` run with.
+    pub(super) fn stored_join_rights(&self, ns: &Namespace) -> Result<JoinRights> {
+        let Some(winner) = self.permission else { return Ok(JoinRights::Author) };
+        if self.gate.settings.aggregation.stored_joins() == StoredJoins::Caller {
+            return Ok(JoinRights::Caller);
+        }
+        let wins_collection = |filtered| {
+            self.gate.with_read_grant(ns, filtered, |grant| {
+                Ok(grant.permission.is_some_and(|other| std::ptr::eq(other, winner)))
+            })
+        };
+        if wins_collection(true).or_else(|_| wins_collection(false)).unwrap_or(false) {
+            return Ok(JoinRights::AuthorWhereUnrestricted);
+        }
+        Ok(JoinRights::AuthorExcept(Readable { ns: ns.clone(), scope: self.read_scope(ns)? }))
     }
 }
 

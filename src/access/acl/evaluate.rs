@@ -18,7 +18,10 @@ use crate::request::http::HttpRequest;
 use crate::request::route::may_be_id;
 
 /// Parameters that do another's job, and so count as it too.
-const STAND_INS: [(&str, &str); 7] = [
+const STAND_INS: [(&str, &str); 10] = [
+    ("values", "filter"),
+    ("explain", "filter"),
+    ("export", "filter"),
     ("pipeline", "filter"),
     ("shardkey", "filter"),
     ("cursor", "page"),

@@ -180,9 +180,7 @@ impl<'a> Gate<'a> {
     /// Hides the password wherever user documents are read, for root too.
     pub(super) fn password_guard(&self, ns: &Namespace) -> Option<Projection> {
         let users = &self.settings.auth.users;
-        let viewed = |ns: &Namespace| {
-            Some(Namespace::new(&ns.db, self.snapshot.collection(ns)?.info.as_ref()?.view_on.as_ref()?))
-        };
+        let viewed = |ns: &Namespace| self.snapshot.viewed(ns);
         let holds_users = ns.db == users.db
             && std::iter::successors(Some(ns.clone()), viewed).take(20).any(|source| source == *users);
         if holds_users { Some(Projection::new(false, vec!["password".into()])) } else { None }

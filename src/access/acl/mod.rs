@@ -4,10 +4,12 @@
 
 mod accounts;
 mod author;
+mod confine;
 mod evaluate;
 mod explain;
 mod facts;
 mod gate;
+mod joins;
 mod operand;
 mod pipelines;
 mod reads;
@@ -19,7 +21,7 @@ mod tests;
 mod writes;
 
 pub(crate) use gate::{BoundManage, Gate, Grant, Standing};
-pub(crate) use reads::{BoundFind, Expansion, Readable};
+pub(crate) use reads::{BoundFind, BoundRead, Expansion, Readable};
 
 pub(crate) use author::AuthorGrant;
 pub(crate) use pipelines::Stages;

@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::model::metadata::Relation;
 use crate::request::http::HttpRequest;
-use crate::request::operation::{Count, Find, Lookup, Selection};
+use crate::request::operation::{BoundPipeline, Count, CountValues, Find, Lookup, Selection};
 use crate::request::route::Route;
 
 /// A collection that a caller may read. Every read that is made from it stays within their rows and fields.
@@ -26,6 +26,22 @@ pub(crate) struct BoundFind {
     pub find: Find,
     pub mask: Mask,
     pub expansions: Vec<Expansion>,
+    pub hides_rows: bool,
+}
+
+/// A read of rows, in either of the forms that a caller can write.
+pub(crate) enum BoundRead {
+    Find(Box<Authorized<BoundFind>>),
+    Pipeline(Authorized<BoundPipeline>),
+}
+
+impl BoundRead {
+    pub fn namespace(&self) -> &Namespace {
+        match self {
+            Self::Find(bound) => &bound.find.ns,
+            Self::Pipeline(bound) => &bound.ns,
+        }
+    }
 }
 
 /// A relation to load, and those to load from its documents in turn.
@@ -58,8 +74,16 @@ impl Grant<'_> {
         for path in &find.expand {
             self.gate.expand(&find.ns, &scope.mask, path, &mut expansions)?;
         }
+        let hides_rows = scope.hides_rows();
         find.filter = all_of([scope.rows, find.filter]);
-        Ok(Authorized(BoundFind { find, mask: scope.mask, expansions }))
+        Ok(Authorized(BoundFind { find, mask: scope.mask, expansions, hides_rows }))
+    }
+
+    pub fn values(&self, values: CountValues) -> Result<Authorized<CountValues>> {
+        let scope = self.read_scope(&values.ns)?;
+        scope.check_filter(&values.filter)?;
+        scope.check_field(&values.field, "for its values")?;
+        Ok(Authorized(CountValues { filter: all_of([scope.rows, values.filter]), ..values }))
     }
 
     pub fn count(&self, count: Count) -> Result<Authorized<Count>> {
@@ -75,19 +99,27 @@ impl Grant<'_> {
 impl Gate<'_> {
     /// What the caller may read of `ns` with a GET that has a `filter`, or that has no parameters at all.
     pub fn readable(&self, ns: &Namespace, filtered: bool) -> Result<Readable> {
+        let scope = self.with_read_grant(ns, filtered, |grant| grant.read_scope(ns))?;
+        Ok(Readable { ns: ns.clone(), scope })
+    }
+
+    /// Gives `read` the grant that admits such a GET.
+    pub(super) fn with_read_grant<T>(
+        &self,
+        ns: &Namespace,
+        filtered: bool,
+        read: impl FnOnce(&Grant<'_>) -> Result<T>,
+    ) -> Result<T> {
         ns.check()?;
         let denied = || Error::forbidden(format!("You may not read `{}`", ns.coll));
         let route = Route::to_collection(ns, &self.settings.mounts).ok_or_else(denied)?;
         let request = HttpRequest::new(Method::GET, route.path());
         let request = if filtered { request.with_parameter("filter", "{}") } else { request };
-        let scope = self
-            .admit(&Method::GET, &route, &request)
-            .and_then(|grant| grant.read_scope(ns))
-            .map_err(|_| denied())?;
-        Ok(Readable { ns: ns.clone(), scope })
+        self.admit(&Method::GET, &route, &request).and_then(|grant| read(&grant)).map_err(|_| denied())
     }
 
-    /// The relations of `ns` that a caller who reads it through `mask` can follow.
+    /// The relations of `ns` that a caller who reads it through `mask` can follow: its own, and those that other
+    /// collections declare towards it.
     pub fn relations(&self, ns: &Namespace, mask: &Mask) -> Vec<Expansion> {
         let follow = |relation: &Relation| {
             let block = self.snapshot.collection(&relation.target)?.mcp.as_ref()?;
@@ -105,12 +137,18 @@ impl Gate<'_> {
                 None
             }
         };
-        self.snapshot
-            .collection(ns)
-            .into_iter()
-            .flat_map(|collection| &collection.relations)
-            .filter_map(follow)
-            .collect()
+        let own = self.snapshot.collection(ns).map_or(&[][..], |collection| &collection.relations);
+        let mut usable: Vec<Expansion> = own.iter().filter_map(follow).collect();
+        for source in self.snapshot.collections() {
+            for declared in source.relations.iter().filter(|declared| declared.target == *ns) {
+                let is_taken = |name: &str| usable.iter().any(|known| known.relation.name == name);
+                let inverse = declared.inverse(&source.ns, is_taken);
+                if !is_taken(&inverse.name) && !usable.iter().any(|known| known.relation.links_as(&inverse)) {
+                    usable.extend(follow(&inverse));
+                }
+            }
+        }
+        usable
     }
 
     fn expand(&self, ns: &Namespace, mask: &Mask, path: &str, chosen: &mut Vec<Expansion>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use bson::{Bson, Document};
 
-use crate::base::document::{Mask, Projection, as_number, elements, only_field, path};
+use crate::base::document::{Mask, Projection, any_leaf, as_number, elements, only_field, path};
 use crate::base::error::{Error, Result};
 use crate::model::pipeline::LOGICAL;
 
@@ -17,6 +17,11 @@ pub(super) struct Scope {
 impl Scope {
     pub fn hides_rows(&self) -> bool {
         !self.rows.is_empty()
+    }
+
+    /// Whether the row filter may mean something else under another collation.
+    pub fn rows_compare_text(&self) -> bool {
+        self.rows.values().any(|test| any_leaf(test, &mut |leaf| leaf.as_str().is_some()))
     }
 
     pub fn is_restricted(&self) -> bool {

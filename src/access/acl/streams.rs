@@ -6,11 +6,11 @@ use bson::{Bson, Document, doc};
 
 use super::scope::Scope;
 use super::{Authorized, Grant};
-use crate::base::document::{Projection, any_leaf, elements, path};
+use crate::base::document::{Projection, elements, path};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::model::metadata::Invocation;
-use crate::model::pipeline::{LOGICAL, Position, substitute};
+use crate::model::pipeline::{LOGICAL, OperatorPolicy, Position, substitute};
 use crate::request::operation::BoundStream;
 
 const AFTER: &str = "fullDocument";
@@ -35,7 +35,9 @@ enum Sight {
 impl Grant<'_> {
     pub fn watch(&self, ns: &Namespace, invocation: &Invocation) -> Result<Authorized<BoundStream>> {
         let (pipeline, stages) = (&invocation.pipeline, self.bind(invocation)?);
-        self.gate.police(ns, &stages, true)?;
+        if !OperatorPolicy(self.gate.settings).check_pipeline(&ns.db, &stages)?.is_empty() {
+            return Err(Error::forbidden("A stream cannot read or write another collection"));
+        }
         let mut bound = self.watch_with(ns, Sight::Content, stages)?;
         bound.audience_field = pipeline.notify_when.as_ref().map(|when| when.field.clone());
         bound.revision = pipeline.revision;
@@ -58,9 +60,8 @@ impl Grant<'_> {
             .extend(scope.mask.projections().iter().flat_map(|projection| field_stages(projection, &scope)));
         stages.extend(own_stages);
         // A query compares text by the collection's collation, and a change stream only by one that it is given.
-        let compares_text =
-            scope.rows.values().any(|test| any_leaf(test, &mut |leaf| leaf.as_str().is_some()));
-        let collation = if compares_text { self.gate.snapshot.collation(ns).cloned() } else { None };
+        let collation =
+            if scope.rows_compare_text() { self.gate.snapshot.collation(ns).cloned() } else { None };
         Ok(BoundStream {
             ns: ns.clone(),
             stages,

@@ -103,14 +103,14 @@ impl ToolRequest {
     pub async fn run(self, api: &Arc<Api>) -> Result<Answer> {
         let Self { call, arguments, mut hints } = self;
         let mut answer = match api.run(call).await? {
-            Outcome::Data(Data { json, is_empty, total, next_cursor, hints, .. }) => Answer {
-                result: CallResult { total, next_cursor, hints, ..CallResult::of_json(json) },
+            Outcome::Data(Data { json, is_empty, total, next_cursor, hints, link, .. }) => Answer {
+                result: CallResult { total, next_cursor, hints, link, ..CallResult::of_json(json) },
                 is_empty,
             },
             Outcome::Written(outcome) => {
                 answer_write(outcome, &*arguments, api.settings.limits.max_result_bytes)
             }
-            Outcome::Defined(_) | Outcome::Stream(_) | Outcome::App(..) => {
+            Outcome::Defined(_) | Outcome::Stream(_) | Outcome::Download(_) | Outcome::App(..) => {
                 return Err(Error::internal("a tool call became a request that tools cannot make"));
             }
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::known_fields::KnownFields;
+use super::known_fields::{KnownFields, ValuesTold};
 use super::mongo::resources_of;
 use super::view::{View, examples_of, under};
 use super::{body_schema, writable};
@@ -92,8 +92,10 @@ pub(super) fn detail(
             .warnings
             .push("Its schema cannot be used, so writes fail until an operator mends it.".into());
     }
-    let indexes =
-        known.sample.indexes.iter().take(MAX_INDEXES).map(|index| to_value(&index.into(), JsonMode::Agent));
+    let indexes = known.sample.indexes.iter().take(MAX_INDEXES).map(|index| {
+        let keys = to_value(&index.keys.clone().into(), JsonMode::Agent);
+        if index.is_unique { json!({ "keys": keys, "unique": true }) } else { json!({ "keys": keys }) }
+    });
     let mut shown_limits = json!({ "max_pagesize": limits.max_pagesize, "max_result_bytes": limits.max_result_bytes, "max_offset": limits.max_offset, "max_expand_depth": limits.max_expand_depth });
     if resource.actions.iter().any(|action| action.writes) {
         (shown_limits["max_batch"], shown_limits["max_affected"]) =
@@ -116,11 +118,21 @@ pub(super) fn detail(
         .with_detail("aggregations", aggregations)
         .with_detail("streams", streams)
         .with_detail("limits", shown_limits);
-    with_fields(resource, known)
+    let told = match (resource.action(Query::NAME), &collection.mcp) {
+        (Some(query), Some(block)) if query.depends_on.is_empty() => {
+            if block.values {
+                ValuesTold::All
+            } else {
+                ValuesTold::Formats
+            }
+        }
+        _ => ValuesTold::Nothing,
+    };
+    with_fields(resource, known, told)
 }
 
 /// Adds `fields`. Body schemas mostly repeat them, so those are shortened first where the context would be too long.
-fn with_fields(mut resource: McpResource, known: &KnownFields) -> McpResource {
+fn with_fields(mut resource: McpResource, known: &KnownFields, told: ValuesTold) -> McpResource {
     let room = |resource: &McpResource| {
         let descriptors =
             resource.examples.iter().map(|example| DESCRIPTOR_BYTES + example.args.to_string().len());
@@ -128,7 +140,7 @@ fn with_fields(mut resource: McpResource, known: &KnownFields) -> McpResource {
         CONTEXT_BYTES.saturating_sub(used)
     };
     for name in [UpdateOne::NAME, Create::NAME] {
-        if let (fields, None) = known.describe(room(&resource)) {
+        if let (fields, None) = known.describe(room(&resource), told) {
             return resource.with_detail("fields", fields);
         }
         // A caller who may not read has no `fields` to be sent to.
@@ -139,7 +151,7 @@ fn with_fields(mut resource: McpResource, known: &KnownFields) -> McpResource {
             body_schema::shorten(schema);
         }
     }
-    let (fields, left_out) = known.describe(room(&resource).max(LEAST_FIELDS_BYTES));
+    let (fields, left_out) = known.describe(room(&resource).max(LEAST_FIELDS_BYTES), told);
     resource.warnings.extend(left_out);
     resource.with_detail("fields", fields)
 }

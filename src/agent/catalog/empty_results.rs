@@ -1,4 +1,4 @@
-//! Says why a filter may have matched nothing.
+//! Says from the sample alone why a filter may have matched nothing, where the data cannot be asked.
 
 use bson::{Bson, Document};
 
@@ -40,7 +40,7 @@ fn explain(parent: &str, filter: &Document, known: &KnownFields, repair: &mut Re
             || (Position::ElementMatch.under(key).is_in_filter() && !["$ne", "$nin"].contains(&key.as_str()))
         {
             for operand in elements(value) {
-                match (operand, repair.compared_type(&field), FieldType::of(operand)) {
+                match (operand, known.compared_type(&field), FieldType::of(operand)) {
                     (Bson::Document(inner), ..) => explain(&field, inner, known, repair),
                     (_, _, FieldType::Null | FieldType::Regex | FieldType::Array) => {}
                     (_, Some(kind), given)

@@ -2,18 +2,24 @@
 
 use std::sync::Arc;
 
+use bson::Document;
 use http::Method;
 use serde_json::{Map, Value, json};
 
 use super::view::View;
 use crate::api::dispatch::Api;
 use crate::base::document::{Mask, path};
+use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::Error;
 use crate::base::nearest::nearest;
 use crate::exec::engine::Sample;
 use crate::model::metadata::Collection;
-use crate::model::schema::{Field, Fields};
+use crate::model::pipeline::{Foreign, Origin, StoredField, foreign_collections};
+use crate::model::schema::{Field, FieldType, FieldValues, Fields};
 use crate::request::route::{Place, Route};
+
+/// The most joined collections that are sampled for one call.
+const MAX_JOINED: usize = 8;
 
 /// The default knows nothing, and serves resources that have no collection.
 #[derive(Default)]
@@ -24,6 +30,17 @@ pub(super) struct KnownFields {
     pub sample: Arc<Sample>,
     /// Why there is no sample, where there should be one.
     pub failure: Option<Error>,
+    /// The same for each collection that the call's pipeline joins.
+    pub joined: Vec<KnownFields>,
+    is_joined: bool,
+}
+
+/// How much a context tells of the sampled values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ValuesTold {
+    Nothing,
+    Formats,
+    All,
 }
 
 impl KnownFields {
@@ -37,17 +54,72 @@ impl KnownFields {
             mask,
             failure: sampled.as_ref().err().cloned(),
             sample: sampled.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds the collections that `stages` join, as far as the caller may join them.
+    pub async fn gather_joined(&mut self, api: &Api, view: View<'_>, stages: &[Document]) {
+        let Some(own) = self.collection.clone() else { return };
+        for Foreign { ns, .. } in foreign_collections(&own.ns.db, stages).unwrap_or_default() {
+            if self.joined.len() < MAX_JOINED
+                && ns.db == own.ns.db
+                && self.of_collection(&ns.coll).is_none()
+                && view.gate.freely_readable(&ns).is_some()
+                && let Some(collection) = view.gate.snapshot.collection(&ns)
+                && let Some(route) = Route::to_collection(&ns, &api.settings.mounts)
+            {
+                self.joined
+                    .push(Self { is_joined: true, ..Self::gather(api, view, collection, &route).await });
+            }
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.collection.as_ref().map_or("", |collection| &collection.ns.coll)
+    }
+
+    /// Where a pipeline on the collection starts.
+    pub fn documents(&self) -> Origin {
+        Origin::documents_of(self.name())
+    }
+
+    /// This, or what is known of the joined collection `name`.
+    pub fn of_collection(&self, name: &str) -> Option<&Self> {
+        std::iter::once(self).chain(&self.joined).find(|known| known.name() == name)
+    }
+
+    /// The one type that values are compared with at `path`. A field that the sample shows to hold text has none.
+    pub fn compared_type(&self, path: &str) -> Option<FieldType> {
+        let sampled = self.sampled(path);
+        let kind = self.declared(path).or(sampled)?.only_type()?;
+        let holds_text =
+            sampled.is_some_and(|field| field.value_types().any(|seen| seen == FieldType::String));
+        if holds_text && kind != FieldType::String { None } else { Some(kind) }
+    }
+
+    /// [`KnownFields::compared_type`], anywhere in a pipeline.
+    pub fn type_of(&self, origin: &Origin) -> Option<FieldType> {
+        match origin {
+            Origin::Typed(kind) => Some(*kind),
+            Origin::Stored(field) => self.of_collection(&field.collection)?.compared_type(&field.path),
+            Origin::Either(origins) => {
+                let lacks = |field: &StoredField| {
+                    self.of_collection(&field.collection).is_some_and(|known| known.is_unseen(&field.path))
+                };
+                let types = origins
+                    .iter()
+                    .filter(|origin| !origin.stored().is_some_and(lacks))
+                    .map(|origin| self.type_of(origin));
+                Field { types: types.collect::<Option<_>>()?, ..Field::default() }.only_type()
+            }
+            Origin::Unknown | Origin::Absent | Origin::Object(_) => None,
         }
     }
 
     /// What the schema alone says.
     pub fn without_sample(view: View<'_>, collection: &Arc<Collection>, route: &Route) -> Self {
-        Self {
-            collection: Some(collection.clone()),
-            mask: Self::readable(view, route),
-            sample: Arc::default(),
-            failure: None,
-        }
+        Self { collection: Some(collection.clone()), mask: Self::readable(view, route), ..Self::default() }
     }
 
     /// The fields that no permission for reading the collection at `route` hides. `None` if there is none.
@@ -106,12 +178,13 @@ impl KnownFields {
             return None;
         }
         let guess = self.meant_by(path).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
-        Some(format!("The field `{path}` has not been seen in this collection.{guess}"))
+        let place = if self.is_joined { format!("`{}`", self.name()) } else { "this collection".into() };
+        Some(format!("The field `{path}` has not been seen in {place}.{guess}"))
     }
 
-    /// The context's `fields`, in about `budget` bytes, and what did not fit. Paths come before descriptions, and
-    /// shallow ones before deep ones.
-    pub fn describe(&self, budget: usize) -> (Map<String, Value>, Option<String>) {
+    /// The context's `fields`, in about `budget` bytes, and what did not fit. Paths come before descriptions, those
+    /// before what `told` allows of values, and shallow fields before deep ones.
+    pub fn describe(&self, budget: usize, told: ValuesTold) -> (Map<String, Value>, Option<String>) {
         let declared = self.declared_fields();
         let omits_id = declared.is_some_and(|fields| fields.get("_id").is_none());
         let id = if omits_id { self.sampled("_id").map(|field| ("_id", field)) } else { None };
@@ -142,6 +215,21 @@ impl KnownFields {
                 }
                 Some(_) => lacks_descriptions = true,
                 None => {}
+            }
+        }
+        for (path, _) in visible.iter().filter(|_| told != ValuesTold::Nothing) {
+            let Some(FieldValues { few, format }) = self.sample.values.get(*path) else { continue };
+            let few = if few.is_empty() || told == ValuesTold::Formats {
+                None
+            } else {
+                Some(to_value(&few.clone().into(), JsonMode::Agent))
+            };
+            for (key, value) in [("values", few), ("format", format.map(Value::from))] {
+                if let Some(value) =
+                    value.filter(|value| fits(key.len() + value.to_string().len() + r#","":"#.len()))
+                {
+                    fields[*path][key] = value;
+                }
             }
         }
         fields.retain(|_, entry| !entry.is_null());

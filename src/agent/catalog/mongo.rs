@@ -7,11 +7,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::StreamExt;
 
-use super::calls::{self, Answer, ToolRequest};
+use super::calls::{Answer, ToolRequest};
 use super::empty_results::explain_nothing;
 use super::known_fields::KnownFields;
+use super::tool_input::argument;
 use super::view::{Bases, Pinned, View};
-use super::{aggregation, collection, database, stored, stream, writable};
+use super::{aggregation, calls, collection, database, stored, stream, writable};
+use super::{dead_ends, refusals};
 use crate::agent::mcp::{
     Call, CallResult, Changes, Descriptor, InvalidationHook, McpAware, McpContext, McpResource,
 };
@@ -22,6 +24,7 @@ use crate::base::crypto::Digest;
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::model::metadata::Collection;
 use crate::model::permission::Acl;
+use crate::model::pipeline::stages_of;
 use crate::model::snapshot::Snapshot;
 use crate::request::profile::Profile;
 use crate::request::route::{Place, Route, Target};
@@ -60,7 +63,14 @@ impl MongoProvider {
     async fn known_fields(&self, ctx: &McpContext, call: &Call) -> Result<KnownFields> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
         let (collection, _) = place_of(snapshot, route)?;
-        Ok(KnownFields::gather(&self.api, self.view(snapshot, ctx), collection, route).await)
+        let (view, max_depth) = (self.view(snapshot, ctx), self.api.settings.limits.max_depth);
+        let mut known = KnownFields::gather(&self.api, view, collection, route).await;
+        if let Ok(Some(Ok(stages))) =
+            argument(call, "pipeline", max_depth).map(|pipeline| pipeline.map(stages_of))
+        {
+            Box::pin(known.gather_joined(&self.api, view, &stages)).await;
+        }
+        Ok(known)
     }
 }
 
@@ -211,15 +221,24 @@ impl McpAware for MongoProvider {
         {
             return Err(error.clone());
         }
-        let Answer { mut result, is_empty } =
-            ToolRequest::new(&self.api, ctx, &call, Some(&known))?.run(&self.api).await?;
+        let request = ToolRequest::new(&self.api, ctx, &call, Some(&known))?;
+        let asked = request.call.clone();
+        let Answer { mut result, is_empty } = match request.run(&self.api).await {
+            Ok(answer) => answer,
+            Err(error) => return Err(Box::pin(refusals::explain(&self.api, &asked, error)).await),
+        };
         // A write that names a new field always has a hint, so most writes need no second look.
         let may_add_field = call.action.writes && !result.dry_run && !result.hints.is_empty();
         if may_add_field && writable::adds_field(&call, &known, self.api.settings.limits.max_depth) {
             known.sample.expire();
         }
-        if is_empty {
-            result.hints.extend(explain_nothing(&call, &known));
+        if (is_empty || dead_ends::has_only_empty_facets(&call, &result)) && call.cursor.is_none() {
+            let found = Box::pin(dead_ends::explain(&self.api, &asked, &call, &known)).await;
+            for hint in if found.is_empty() { explain_nothing(&call, &known) } else { found } {
+                if !result.hints.contains(&hint) {
+                    result.hints.push(hint);
+                }
+            }
         }
         Ok(result)
     }

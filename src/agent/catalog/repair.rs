@@ -3,9 +3,10 @@
 use bson::{Bson, Document};
 
 use super::known_fields::KnownFields;
-use crate::base::document::{Projection, Update, path};
-use crate::base::ejson::{self, dates};
-use crate::model::pipeline::{FieldEffect, Position, Stage};
+use crate::base::document::{Update, path};
+use crate::base::ejson;
+use crate::base::ejson::dates;
+use crate::model::pipeline::{Observer, Origin, StoredField, Tracer};
 use crate::model::schema::{Field, FieldType};
 
 const MAX_HINTS: usize = 5;
@@ -36,14 +37,13 @@ pub(super) fn convert(value: &Bson, kind: FieldType) -> Option<Bson> {
 /// Repairs the arguments of one call.
 pub(super) struct Repair<'a> {
     pub known: &'a KnownFields,
-    /// The top-level fields that a pipeline has computed so far, of which nothing is known.
-    computed: Vec<String>,
+
     pub hints: Vec<String>,
 }
 
 impl<'a> Repair<'a> {
     pub fn new(known: &'a KnownFields) -> Self {
-        Self { known, computed: Vec::new(), hints: Vec::new() }
+        Self { known, hints: Vec::new() }
     }
 
     pub fn hint(&mut self, hint: String) {
@@ -57,22 +57,6 @@ impl<'a> Repair<'a> {
         if let Some(hint) = self.known.unknown_field_hint(path) {
             self.hint(hint);
         }
-    }
-
-    fn is_stored(&self, path: &str) -> bool {
-        !self.computed.iter().any(|computed| computed == path::root(path))
-    }
-
-    /// The one type that values are compared with at `path`. A field that the sample shows to hold text has none.
-    pub fn compared_type(&self, path: &str) -> Option<FieldType> {
-        if !self.is_stored(path) {
-            return None;
-        }
-        let sampled = self.known.sampled(path);
-        let kind = self.known.declared(path).or(sampled)?.only_type()?;
-        let holds_text =
-            sampled.is_some_and(|field| field.value_types().any(|seen| seen == FieldType::String));
-        if holds_text && kind != FieldType::String { None } else { Some(kind) }
     }
 
     /// Converts `value`, or each of its elements, to `kind`.
@@ -92,115 +76,36 @@ impl<'a> Repair<'a> {
 
     /// A value that is compared with the field at `path`.
     pub fn compared(&mut self, path: &str, value: &mut Bson) {
-        match (value, self.compared_type(path)) {
-            (Bson::Document(fields), _) => {
-                fields.iter_mut().for_each(|(key, field)| self.compared(&path::join(path, key), field))
-            }
-            (Bson::Array(items), _) => items.iter_mut().for_each(|item| self.compared(path, item)),
-            (value, Some(kind)) => self.coerce(path, value, kind),
-            (value, None) => self.warn_of_mixed_types(path, value),
-        }
+        self.compares(path, &self.known.documents().get(path), value);
     }
 
     /// Text is left alone where the field holds some, and then misses the rows that hold another type.
-    fn warn_of_mixed_types(&mut self, path: &str, value: &Bson) {
-        if !self.is_stored(path) || value.as_str().is_none() {
-            return;
-        }
-        if let Some(kind) = self
-            .known
-            .sampled(path)
-            .into_iter()
-            .flat_map(Field::value_types)
-            .find(|kind| convert(value, *kind).is_some())
+    fn warn_of_mixed_types(&mut self, name: &str, subject: &Origin, value: &Bson) {
+        let sampled = subject
+            .stored()
+            .and_then(|field| self.known.of_collection(&field.collection)?.sampled(&field.path));
+        if value.as_str().is_some()
+            && let Some(kind) =
+                sampled.into_iter().flat_map(Field::value_types).find(|kind| convert(value, *kind).is_some())
         {
             let spelling =
                 kind.wrapper().map_or_else(String::new, |key| format!(", written {{\"{key}\": …}}"));
             self.hint(format!(
-                "`{path}` holds several types, so this value was compared as text. It matches no {}{spelling}.",
+                "`{name}` holds several types, so this value was compared as text. It matches no {}{spelling}.",
                 kind.name()
             ));
         }
     }
 
-    fn check_spelling(&mut self, path: &str) {
-        if self.is_stored(path) && self.known.meant_by(path).is_some() {
-            self.note_if_unknown(path);
-        }
-    }
-
-    /// The `$field`s of an expression. A misspelt one is no error to MongoDB: its sum is just 0.
-    fn references(&mut self, expression: &Bson) {
-        match expression {
-            Bson::String(text) => {
-                if let Some(path) = text.strip_prefix('$').filter(|path| !path.starts_with('$')) {
-                    self.check_spelling(path);
-                }
-            }
-            Bson::Array(items) => items.iter().for_each(|item| self.references(item)),
-            Bson::Document(fields) if !fields.contains_key("$literal") => {
-                fields.values().for_each(|field| self.references(field))
-            }
-            _ => {}
-        }
-    }
-
-    /// The literals that an aggregation expression compares with a field.
-    fn expression(&mut self, expression: &mut Bson) {
-        for (operator, operands) in expression.as_document_mut().into_iter().flat_map(Document::iter_mut) {
-            match (operator.as_str(), operands.as_array_mut().map(Vec::as_mut_slice)) {
-                ("$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte" | "$in", Some([left, right])) => {
-                    self.operand(left, right);
-                    self.operand(right, left);
-                }
-                ("$and" | "$or" | "$not", Some(clauses)) => {
-                    clauses.iter_mut().for_each(|clause| self.expression(clause))
-                }
-                ("$not", None) => self.expression(operands),
-                _ => {}
-            }
-        }
-    }
-
-    fn operand(&mut self, field: &Bson, literal: &mut Bson) {
-        if let Some(path) = field.as_str().and_then(|text| text.strip_prefix('$'))
-            && let Some(kind) = self.compared_type(path)
-        {
-            self.coerce(path, literal, kind);
-        }
-    }
-
     /// A filter on the documents, or the array elements, at `parent`.
     pub fn filter(&mut self, parent: &str, filter: &mut Document) {
-        self.conditions(parent, filter, Position::ElementMatch);
+        let rows = self.known.documents().get(parent);
+        Tracer::new(self).filter(parent, filter, &rows);
     }
 
-    fn conditions(&mut self, parent: &str, conditions: &mut Document, position: Position) {
-        for (key, value) in conditions.iter_mut() {
-            if key.starts_with('$') {
-                self.operand_in_filter(parent, value, position.under(key));
-                continue;
-            }
-            let path = path::join(parent, key);
-            // Said whatever is found: under `$ne`, a misspelt field matches every row.
-            self.check_spelling(&path);
-            self.operand_in_filter(&path, value, position.under(key));
-        }
-    }
-
-    fn operand_in_filter(&mut self, path: &str, value: &mut Bson, position: Position) {
-        if position == Position::Expression {
-            self.references(value);
-            return self.expression(value);
-        }
-        match (position.holds_conditions(value), value) {
-            (true, Bson::Document(conditions)) => self.conditions(path, conditions, position),
-            (true, Bson::Array(items)) => {
-                items.iter_mut().for_each(|item| self.operand_in_filter(path, item, position.of_element()))
-            }
-            (false, value) if position.is_in_filter() => self.compared(path, value),
-            _ => {}
-        }
+    pub fn pipeline(&mut self, stages: &mut Bson) {
+        let rows = self.known.documents();
+        Tracer::new(self).pipeline(stages, rows);
     }
 
     /// A value to be stored at `path`. It is converted only on a schema's word.
@@ -252,38 +157,32 @@ impl<'a> Repair<'a> {
             }
         }
     }
+}
 
-    /// The filters of a pipeline, as far as its documents still have their stored fields.
-    pub fn pipeline(&mut self, stages: &mut [Bson]) {
-        let before = self.computed.len();
-        for (name, body) in stages.iter_mut().filter_map(Bson::as_document_mut).flat_map(Document::iter_mut) {
-            let Some(stage) = Stage::named(name) else { break };
-            if !matches!(stage.body, Position::Filter | Position::Pipelines) {
-                self.references(body);
-            }
-            match (stage.fields, body) {
-                (_, Bson::Document(filter)) if stage.body == Position::Filter => self.filter("", filter),
-                (FieldEffect::Keeps | FieldEffect::Drops, _) => {}
-                (FieldEffect::Unwinds, body) => {
-                    let index =
-                        body.as_document().and_then(|options| options.get_str("includeArrayIndex").ok());
-                    self.computed.extend(index.map(|field| path::root(field).to_owned()));
-                }
-                (effect @ (FieldEffect::Sets | FieldEffect::Projects), Bson::Document(fields)) => {
-                    let computed = fields.iter().filter(|(_, value)| {
-                        effect == FieldEffect::Sets || Projection::flag(value).is_none()
-                    });
-                    self.computed.extend(computed.map(|(field, _)| path::root(field).to_owned()));
-                }
-                (FieldEffect::Facets, Bson::Document(facets)) => {
-                    for facet in facets.iter_mut().filter_map(|(_, facet)| facet.as_array_mut()) {
-                        self.pipeline(facet);
-                    }
-                    break;
-                }
-                _ => break,
-            }
+impl Observer for Repair<'_> {
+    /// A misspelt field is no error to MongoDB: under `$ne` it matches every row, and its sum is 0.
+    fn reads(&mut self, field: &Origin) {
+        if let Some(StoredField { collection, path }) = field.stored().filter(|field| !field.path.is_empty())
+            && let Some(known) = self.known.of_collection(collection)
+            // A stage may have gathered a field into an array, whose positions the stored field lacks.
+            && known.is_unseen(&path::without_positions(path))
+            && known.meant_by(path).is_some()
+            && let Some(hint) = known.unknown_field_hint(path)
+        {
+            self.hint(hint);
         }
-        self.computed.truncate(before);
+    }
+
+    fn compares(&mut self, name: &str, subject: &Origin, value: &mut Bson) {
+        match (value, self.known.type_of(subject)) {
+            (Bson::Document(fields), _) => {
+                fields
+                    .iter_mut()
+                    .for_each(|(key, field)| self.compares(&path::join(name, key), &subject.get(key), field));
+            }
+            (Bson::Array(items), _) => items.iter_mut().for_each(|item| self.compares(name, subject, item)),
+            (value, Some(kind)) => self.coerce(name, value, kind),
+            (value, None) => self.warn_of_mixed_types(name, subject, value),
+        }
     }
 }

@@ -74,6 +74,14 @@ fn any_call() -> impl Strategy<Value = Sent> {
         || option::of(prop_oneof![object(Just(json!(1))), text().prop_map(|name| format!("-{name}").into())]);
     let expand = || option::of(vec(text(), 0..3));
     let number = || option::of(1..25_u32);
+    let format = || option::of(Just("table"));
+    let rows = || {
+        prop_oneof![
+            (option::of(filter()), fields(), number())
+                .prop_map(|(filter, sort, page)| json!({ "filter": filter, "sort": sort, "page": page })),
+            filter().prop_map(|filter| json!({ "pipeline": [{ "$match": filter }] })),
+        ]
+    };
     prop_oneof![
         (option::of(filter()), fields(), fields(), number(), number(), any::<bool>(), expand()).prop_map(|(filter, sort, keys, page, size, count, expand)| {
             let args = json!({ "filter": filter, "sort": sort, "keys": keys, "page": page, "pagesize": size, "with_count": count, "expand": expand });
@@ -81,12 +89,21 @@ fn any_call() -> impl Strategy<Value = Sent> {
         }),
         (scalar(), fields(), expand()).prop_map(|(id, keys, expand)| (ITEMS, "get", json!({ "id": id, "keys": keys, "expand": expand }))),
         option::of(filter()).prop_map(|filter| (ITEMS, "size", json!({ "filter": filter }))),
-        filter().prop_map(|filter| (ITEMS, "aggregate", json!({ "pipeline": [{ "$match": filter }] }))),
+        (filter(), format()).prop_map(|(filter, format)| (ITEMS, "aggregate", json!({ "pipeline": [{ "$match": filter }], "format": format }))),
+        format().prop_map(|format| (ITEMS, "query", json!({ "format": format }))),
         prop_oneof![document(), vec(document(), 1..3).prop_map(Value::from)].prop_map(|body| (ITEMS, "create", json!({ "body": body }))),
         (scalar(), changes()).prop_map(|(id, body)| (ITEMS, "update", json!({ "id": id, "body": body }))),
         scalar().prop_map(|id| (ITEMS, "delete", json!({ "id": id }))),
         (filter(), changes()).prop_map(|(filter, body)| (ITEMS, "update_many", json!({ "filter": filter, "body": body }))),
         filter().prop_map(|filter| (ITEMS, "delete_many", json!({ "filter": filter }))),
+        (text(), option::of(filter()), option::of(text()), number()).prop_map(|(field, filter, like, limit)| {
+            (ITEMS, "values", json!({ "field": field, "filter": filter, "like": like, "limit": limit }))
+        }),
+        rows().prop_map(|args| (ITEMS, "explain", args)),
+        (rows(), prop_oneof![Just("csv"), Just("jsonl")]).prop_map(|(mut args, format)| {
+            args["format"] = format.into();
+            (ITEMS, "export", args)
+        }),
         text().prop_map(|note| (ITEMS, "annotate", json!({ "note": note }))),
         (scalar(), number()).prop_map(|(value, page)| ("/shop/items/_aggrs/some", "execute", json!({ "v": value, "page": page }))),
         (scalar(), option::of(text())).prop_map(|(value, to)| ("/shop/items/_streams/some", "subscribe", json!({ "v": value, "to": to }))),

@@ -15,10 +15,11 @@ use crate::api::input::{
     Changes, Input, MAX_POLL_SECONDS, Parameters, check_order, comma_separated, in_range,
 };
 use crate::base::document::{Projection, Update, elements, path};
-use crate::base::ejson::{self, from_value};
+use crate::base::ejson;
+use crate::base::ejson::from_value;
 use crate::base::error::{Error, Result};
 use crate::model::schema::FieldType;
-use crate::request::operation::Counting;
+use crate::request::operation::{Counting, Layout};
 use crate::request::route::{Place, Target};
 
 /// The argument `name` as BSON.
@@ -79,6 +80,11 @@ impl<'a> ToolInput<'a> {
         Ok(fields)
     }
 
+    /// Whether `name` is a stored pipeline's variable, which then keeps that name.
+    fn is_variable(&self, name: &str) -> bool {
+        self.context.stored_pipeline().is_ok_and(|pipeline| pipeline.variables.contains_key(name))
+    }
+
     fn note_server_sets(&mut self, update: &Update) {
         for field in self.call.action.server_sets.iter().filter(|field| update.touches(field)) {
             self.repair.hint(format!("The server sets `{field}`, so your value for it is not used."));
@@ -93,8 +99,7 @@ impl Input for ToolInput<'_> {
 
     fn number(&mut self, name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
         let Some(value) = self.call.args.get(name) else { return Ok(None) };
-        // A stored pipeline may have a variable of the same name.
-        if self.context.stored_pipeline().is_ok_and(|pipeline| pipeline.variables.contains_key(name)) {
+        if self.is_variable(name) {
             return Ok(None);
         }
         in_range(name, value.as_number().and_then(serde_json::Number::as_i128), range).map(Some)
@@ -102,6 +107,30 @@ impl Input for ToolInput<'_> {
 
     fn text(&mut self, name: &str) -> Option<String> {
         self.call.args.get(name)?.as_str().map(str::to_owned)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.call.args.contains_key(name)
+    }
+
+    fn named_text(&mut self, argument: &str, _: &str) -> Result<Option<String>> {
+        Ok(self.text(argument).map(|text| text.trim().to_owned()))
+    }
+
+    /// An agent that has just written a pipeline may write `$city`.
+    fn field(&mut self) -> Result<String> {
+        let field = self.text("field").unwrap_or_default();
+        Ok(field.trim().strip_prefix('$').unwrap_or(field.trim()).to_owned())
+    }
+
+    fn layout(&mut self) -> Result<Layout> {
+        let format = if self.is_variable("format") { None } else { self.text("format") };
+        match format.unwrap_or_default().trim().to_lowercase().as_str() {
+            "table" => Ok(Layout::Table),
+            "" | "json" => Ok(Layout::Documents),
+            other => Err(Error::invalid(format!("`{other}` is not a format here"))
+                .with_hint("Use `table`, or leave it out. The action `export` gives csv and jsonl.")),
+        }
     }
 
     fn id(&mut self) -> Result<Bson> {
@@ -114,7 +143,7 @@ impl Input for ToolInput<'_> {
         {
             id = typed;
         }
-        match (self.repair.compared_type("_id"), &id) {
+        match (self.repair.known.compared_type("_id"), &id) {
             (Some(FieldType::String), Bson::Int32(_) | Bson::Int64(_)) => {
                 self.repair.hint("`_id` is of type string, so its value was converted to that.".into());
                 id = id.to_string().into();
@@ -178,9 +207,7 @@ impl Input for ToolInput<'_> {
 
     fn pipeline(&mut self) -> Result<Bson> {
         let mut pipeline = self.structured("pipeline")?.unwrap_or_default();
-        if let Bson::Array(stages) = &mut pipeline {
-            self.repair.pipeline(stages);
-        }
+        self.repair.pipeline(&mut pipeline);
         Ok(pipeline)
     }
 

@@ -29,7 +29,7 @@ pub(super) fn read_variables(
             .usage
             .field
             .as_deref()
-            .and_then(|field| repair.compared_type(field.strip_prefix(prefix)?));
+            .and_then(|field| repair.known.compared_type(field.strip_prefix(prefix)?));
         let wanted = match declared.and_then(|declared| declared.kind) {
             None => of_field.or_else(|| variable.usage.default.as_ref().map(FieldType::of)),
             Some(ValueType::String) => {

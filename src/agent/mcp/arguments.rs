@@ -8,7 +8,10 @@ use crate::base::error::{Error, Result};
 use crate::request::description::{Action, Param, ParamType};
 
 /// Names from other database tools, and ours for the same thing.
-const SYNONYMS: [(&str, &[&str]); 9] = [
+const SYNONYMS: [(&str, &[&str]); 12] = [
+    ("field", &["key", "path", "column"]),
+    ("like", &["search", "contains", "text"]),
+    ("limit", &["pagesize", "top", "max"]),
     ("page", &["skip", "offset"]),
     ("pagesize", &["limit", "size", "per_page", "max", "top"]),
     ("filter", &["where", "query", "match", "q", "find", "conditions"]),
@@ -26,6 +29,7 @@ pub(super) fn action_meant_by(name: &str) -> &str {
     match name {
         "find" | "list" | "select" | "search" => "query",
         "count" => "size",
+        "distinct" => "values",
         "insert" | "insert_one" | "insert_many" => "create",
         "remove" => "delete",
         other => other,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::McpResource;
-use crate::request::description::Action;
+use crate::request::description::{Action, FileLink};
 
 /// An action to run or to describe.
 #[derive(Clone, Debug)]
@@ -80,6 +80,7 @@ pub struct CallResult {
     pub(crate) total: Option<u64>,
     pub(crate) next_cursor: Option<String>,
     pub(crate) hints: Vec<String>,
+    pub(crate) link: Option<Box<FileLink>>,
     pub(crate) dry_run: bool,
     pub(crate) confirm: Option<String>,
 }

@@ -111,12 +111,16 @@ impl<'a> ToolCall<'a> {
         let is_ours = call.jsonrpc == "2.0"
             && call.method == METHOD
             && tool_list::definition(call.params.name).is_some();
-        if fits_version && is_plain && is_ours { Some(call) } else { None }
+        // Its answer has a link as well as text.
+        let is_export =
+            call.params.arguments.get("action").and_then(Value::as_str).map(str::trim) == Some("export");
+        if fits_version && is_plain && is_ours && !is_export { Some(call) } else { None }
     }
 
     pub async fn answer(self, tools: &Tools, principal: Principal) -> Result<Response> {
         let answered = Box::pin(tools.call(principal, self.params.name, self.params.arguments)).await;
-        let (is_error, text) = (answered.is_err(), answered.unwrap_or_else(|error| error_text(&error)));
+        let (is_error, text) =
+            (answered.is_err(), answered.map_or_else(|error| error_text(&error), |answer| answer.text));
         let result = ToolResult {
             result_type: self.params.meta.version.map(|_| "complete"),
             content: [Block::Text { text: &text }],

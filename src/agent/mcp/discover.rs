@@ -13,7 +13,9 @@ use crate::base::crypto::digest;
 use crate::base::error::{Error, ErrorCode, Result};
 
 const USUAL_LIMIT: u64 = 50;
-const ENVELOPE_BYTES: usize = 400;
+const ENVELOPE_BYTES: usize = 500;
+const NO_MATCH: &str =
+    r#","hints":["No resource matches that query, so this is the catalog from its start."]"#;
 
 /// Where a page of the catalog starts.
 #[derive(Default, Serialize, Deserialize)]
@@ -50,9 +52,8 @@ impl Tools {
             .ok_or_else(|| Error::invalid("This cursor is not valid for this user, query and kind"))?;
 
         let listing = self.registry.listing(ctx);
-        let mut matching: Vec<&Arc<McpResource>> = query
-            .as_ref()
-            .map_or_else(|| listing.resources.iter().collect(), |query| listing.search(query).collect());
+        let mut matching: Vec<&Arc<McpResource>> = listing.resources.iter().collect();
+        let mut found: Option<Vec<_>> = query.as_ref().map(|query| listing.search(query).collect());
         if let Some(kind) = kind.as_deref().map(str::trim) {
             let kinds = listing.resources.iter().map(|resource| resource.kind.as_str());
             if !listing.resources.iter().any(|resource| resource.kind == kind)
@@ -63,6 +64,14 @@ impl Tools {
                 );
             }
             matching.retain(|resource| resource.kind == kind);
+            found.iter_mut().for_each(|found| found.retain(|resource| resource.kind == kind));
+        }
+        let total = found.as_ref().map_or(matching.len(), Vec::len);
+        let mut hints = "";
+        match found {
+            Some(found) if found.is_empty() => hints = NO_MATCH,
+            Some(found) => matching = found,
+            None => {}
         }
         let first = start
             .after
@@ -84,7 +93,7 @@ impl Tools {
         } else {
             String::new()
         };
-        Ok(format!(r#"{{"resources":[{}],"total":{}{cursor}}}"#, entries.join(","), matching.len()))
+        Ok(format!(r#"{{"resources":[{}],"total":{total}{cursor}{hints}}}"#, entries.join(",")))
     }
 
     /// A resource's context: its details, how to sign in, and its examples with their descriptors.

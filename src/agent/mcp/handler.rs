@@ -196,7 +196,18 @@ impl ServerHandler for Handler {
                 .await
         };
         Ok(match calling.await {
-            Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer)]).into(),
+            Ok(answer) => {
+                let mut content = vec![ContentBlock::text(answer.text)];
+                // An older client may refuse a kind of block that it does not know.
+                let knows_links =
+                    context.protocol_version().is_none_or(|version| version.as_str() >= "2025-06-18");
+                if let Some(link) = answer.link.filter(|_| knows_links) {
+                    let file =
+                        rmcp::model::Resource::new(link.url, link.name).with_mime_type(link.media_type);
+                    content.push(ContentBlock::resource_link(file));
+                }
+                CallToolResult::success(content).into()
+            }
             Err(error) if tool_list::definition(&request.name).is_none() => return Err(error.into()),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error_text(&error))]).into(),
         })

@@ -52,15 +52,9 @@ impl Tools {
         cursor: Option<&str>,
     ) -> Result<Page<ResourceTemplate>> {
         self.page(ctx, cursor, |resource, action, suffix| {
-            if action.params.is_empty() {
-                return None;
-            }
-            let in_query: Vec<&str> = action
-                .params
-                .keys()
-                .map(String::as_str)
-                .filter(|name| !suffix.contains(&format!("{{{name}}}")))
-                .collect();
+            let mut names = action.uri_params().peekable();
+            names.peek()?;
+            let in_query: Vec<&str> = names.filter(|name| !suffix.contains(&format!("{{{name}}}"))).collect();
             let query =
                 if in_query.is_empty() { String::new() } else { format!("{{?{}}}", in_query.join(",")) };
             let template = ResourceTemplate::new(

@@ -73,7 +73,10 @@ pub(super) static TOOLS: LazyLock<[Definition; 4]> = LazyLock::new(|| {
         define(
             ToolName::Read,
             "read_api",
-            "Run an action that only reads: query, get, size, aggregate, execute or poll. Filters are MongoDB queries.",
+            "Run an action that only reads: query, get, size, aggregate (it may join), values (of a field; `like` finds the \
+             stored spelling of a guess), explain, export (all rows, as a file), execute or poll. explain and export take \
+             query's args, or `pipeline`. `filter` is a MongoDB query, `sort` is {\"a\":1} or \"-a\" (default -_id), `keys` is \
+             {\"a\":1}, and `expand` names relations. format: \"table\" is shorter.",
             on_target(&[param(
                 "cursor",
                 ParamType::String,
@@ -83,7 +86,8 @@ pub(super) static TOOLS: LazyLock<[Definition; 4]> = LazyLock::new(|| {
         define(
             ToolName::Call,
             "call_api",
-            "Run an action that writes: create, update, delete, update_many, delete_many or a function. The _many actions preview first and need `confirm`.",
+            "Run an action that writes: create, update, delete, update_many, delete_many or a function. `body` is a document or an array to create, and fields to set or update operators to \
+             update. The _many actions need a `filter`, preview first and need `confirm`.",
             on_target(&guards),
         ),
     ]

@@ -9,13 +9,14 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use serde_json::{Map, Value};
 
 use super::registry::Found;
-use super::tool_list::{self, TOOLS, ToolName};
-use super::{Call, CallResult, McpContext, McpResource, Registry, arguments};
+use super::tool_list::{TOOLS, ToolName};
+use super::{Call, CallResult, McpContext, McpResource, Registry, arguments, tool_list};
 use crate::access::auth::{Authenticator, Principal};
 use crate::base::crypto::Sealer;
 use crate::base::error::{Error, ErrorCode, Result, catching_panics};
 use crate::base::metrics::Metrics;
 use crate::config::settings::Settings;
+use crate::request::description::FileLink;
 
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const MAX_NAME_BYTES: usize = 256;
@@ -24,6 +25,19 @@ const MAX_NAME_BYTES: usize = 256;
 #[async_trait]
 pub(crate) trait WriteLog: Send + Sync {
     async fn record(&self, principal: &Principal, resource: &str, action: &str, failure: Option<&Error>);
+}
+
+/// What a tool answers.
+pub(crate) struct ToolAnswer {
+    /// Compact JSON.
+    pub text: String,
+    pub link: Option<Box<FileLink>>,
+}
+
+impl From<String> for ToolAnswer {
+    fn from(text: String) -> Self {
+        Self { text, link: None }
+    }
 }
 
 /// The tools, over a registry.
@@ -57,8 +71,13 @@ impl Tools {
         Self { registry, metrics: Metrics::default(), settings, authenticator, sealer, log, limiters }
     }
 
-    /// The answer of the tool `name`, as compact JSON.
-    pub async fn call(&self, principal: Principal, name: &str, input: Map<String, Value>) -> Result<String> {
+    /// Runs the tool `name`.
+    pub async fn call(
+        &self,
+        principal: Principal,
+        name: &str,
+        input: Map<String, Value>,
+    ) -> Result<ToolAnswer> {
         let started = Instant::now();
         let answer = self.answer(principal, name, input).await;
         let tool = tool_list::definition(name).map_or("other", |definition| &definition.tool.name);
@@ -66,7 +85,12 @@ impl Tools {
         answer
     }
 
-    async fn answer(&self, principal: Principal, name: &str, input: Map<String, Value>) -> Result<String> {
+    async fn answer(
+        &self,
+        principal: Principal,
+        name: &str,
+        input: Map<String, Value>,
+    ) -> Result<ToolAnswer> {
         let names = || TOOLS.iter().map(|definition| &*definition.tool.name);
         let definition = tool_list::definition(name)
             .ok_or_else(|| Error::invalid("There is no such tool").suggesting(name, names()))?;
@@ -74,7 +98,7 @@ impl Tools {
         let input = arguments::check(&definition.params, false, input, self.settings.limits.max_depth)?;
         catching_panics(async {
             match definition.name {
-                ToolName::Discover => Box::pin(self.discover(&ctx, input)).await,
+                ToolName::Discover => Box::pin(self.discover(&ctx, input)).await.map(ToolAnswer::from),
                 tool => self.act(&ctx, tool, input).await,
             }
         })
@@ -100,12 +124,18 @@ impl Tools {
         Ok(self.registry.context(principal))
     }
 
-    async fn act(&self, ctx: &McpContext, tool: ToolName, mut input: Map<String, Value>) -> Result<String> {
+    async fn act(
+        &self,
+        ctx: &McpContext,
+        tool: ToolName,
+        mut input: Map<String, Value>,
+    ) -> Result<ToolAnswer> {
         let found = self.registry.find(ctx, &take_text(&mut input, "resource").unwrap_or_default())?;
         let name = take_text(&mut input, "action").unwrap_or_default().trim().to_owned();
         let call = self.prepare(ctx, tool, &found.resource, &name, input);
         if tool == ToolName::HowToCall {
             return serde_json::to_string(&found.provider.how_to_call(ctx, call?).await?)
+                .map(ToolAnswer::from)
                 .map_err(Error::internal);
         }
         let result = catching_panics(async { self.run(ctx, &found, call?).await }).await;
@@ -116,7 +146,7 @@ impl Tools {
         if writes && (result.is_err() || action.is_none_or(|action| !action.guarded)) {
             self.log.record(&ctx.principal, &found.resource.uri, &name, result.as_ref().err()).await;
         }
-        result.map(CallResult::into_json)
+        result.map(|mut result| ToolAnswer { link: result.link.take(), text: result.into_json() })
     }
 
     pub(super) async fn run(&self, ctx: &McpContext, found: &Found<'_>, call: Call) -> Result<CallResult> {

@@ -6,7 +6,7 @@ use crate::base::ejson::{JsonMode, to_json};
 use crate::config::settings::Settings;
 use crate::model::block::McpBlock;
 use crate::model::pipeline::stages_of;
-use crate::request::operation::Concerns;
+use crate::request::operation::Delivery;
 
 /// Parameters of `query` that a pipeline has stages for.
 const NOT_BESIDE: [&str; 6] = ["filter", "sort", "keys", "page", "pagesize", "expand"];
@@ -14,8 +14,24 @@ const NOT_BESIDE: [&str; 6] = ["filter", "sort", "keys", "page", "pagesize", "ex
 #[derive(Clone, Debug)]
 pub(crate) struct Aggregate {
     stages: Vec<Document>,
-    cursor: Option<String>,
-    concerns: Concerns,
+    delivery: Delivery,
+}
+
+impl Aggregate {
+    /// The arguments that choose the rows, without those that say how a page of them is sent.
+    pub(super) fn read_rows(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self> {
+        if !context.collection()?.mcp.as_ref().is_some_and(|block| block.aggregate) {
+            return Err(Error::forbidden(
+                "This collection takes no `pipeline`, since its mcp block does not set `aggregate`",
+            ));
+        }
+        if let Some(name) = NOT_BESIDE.into_iter().find(|name| input.has(name)) {
+            return Err(Error::invalid(format!("`{name}` cannot be given with `pipeline`; use a stage")));
+        }
+        let stages = stages_of(input.pipeline()?)?;
+        let concerns = input.http_only(|http| http.concerns())?;
+        Ok(Self { stages, delivery: Delivery { concerns, ..Delivery::default() } })
+    }
 }
 
 impl CollectionAction for Aggregate {
@@ -23,14 +39,13 @@ impl CollectionAction for Aggregate {
     const SELECTOR: Option<&str> = Some("pipeline");
 
     fn params() -> Vec<(&'static str, Param)> {
-        vec![(
-            "pipeline",
-            Param::new(ParamType::Array).with_description("Stages that read only this collection").required(),
-        )]
+        let pipeline =
+            Param::new(ParamType::Array).with_description("Stages; they may join other collections");
+        vec![("pipeline", pipeline.required()), params::format()]
     }
 
     fn replies() -> Vec<HttpReply> {
-        HttpReply::documents()
+        HttpReply::rows()
     }
 
     fn why_off(block: &McpBlock, _: &Settings) -> Option<&'static str> {
@@ -43,29 +58,26 @@ impl ApiAction for Aggregate {
     const METHOD: Method = Method::GET;
 
     fn read(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self> {
-        if !context.collection()?.mcp.as_ref().is_some_and(|block| block.aggregate) {
-            return Err(Error::forbidden(
-                "This collection takes no `pipeline`, since its mcp block does not set `aggregate`",
-            ));
-        }
-        if let Some(name) = input.http_only(|http| Ok(NOT_BESIDE.into_iter().find(|name| http.has(name))))? {
-            return Err(Error::invalid(format!("`{name}` cannot be given with `pipeline`; use a stage")));
-        }
+        let Self { stages, delivery } = Self::read_rows(input, context)?;
         Ok(Self {
-            stages: stages_of(input.pipeline()?)?,
-            cursor: input.cursor()?,
-            concerns: input.http_only(|http| http.concerns())?,
+            stages,
+            delivery: Delivery { cursor: input.cursor()?, layout: input.layout()?, ..delivery },
         })
     }
 
     fn print(&self, request: &mut HttpRequest) {
         request.add("pipeline", Some(to_json(&self.stages.iter().collect(), JsonMode::Exact)));
-        request.add("cursor", self.cursor.as_ref());
+        request.add("cursor", self.delivery.cursor.as_ref());
+        request.add_layout(self.delivery.layout);
     }
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
         grant
-            .aggregate(context.namespace()?, Stages::AdHoc(self.stages), self.cursor, self.concerns)
+            .aggregate(context.namespace()?, Stages::AdHoc(self.stages), self.delivery)
             .map(Operation::Aggregate)
+    }
+
+    fn stages(&self, _: &ActionContext<'_>) -> Vec<Document> {
+        self.stages.clone()
     }
 }

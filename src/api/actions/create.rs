@@ -17,7 +17,7 @@ impl CollectionAction for Create {
     const PLACE: Place = Place::Itself;
 
     fn params() -> Vec<(&'static str, Param)> {
-        let body = params::loose(ParamType::Object, "A document, or an array of them").required();
+        let body = params::loose(ParamType::Object).required();
         vec![("body", Param { carrier: Carrier::Body, ..body })]
     }
 

@@ -33,6 +33,10 @@ impl ApiAction for DeleteMany {
         self.0.authorize(Mutation::DeleteMany, context, grant)
     }
 
+    fn stages(&self, _: &ActionContext<'_>) -> Vec<Document> {
+        vec![doc! { "$match": &self.0.filter }]
+    }
+
     fn restheart_serves(&self) -> bool {
         true
     }

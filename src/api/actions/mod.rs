@@ -7,6 +7,8 @@ mod annotate;
 mod create;
 mod delete;
 mod delete_many;
+mod explain;
+mod export;
 mod get;
 mod poll;
 mod prelude;
@@ -20,11 +22,12 @@ mod size;
 mod subscribe;
 mod update;
 mod update_many;
+mod values;
 
 use std::fmt::Debug;
 use std::sync::{Arc, LazyLock};
 
-use bson::Bson;
+use bson::{Bson, Document};
 use http::Method;
 
 use crate::access::acl::Grant;
@@ -41,6 +44,7 @@ use crate::request::outcome::Written;
 use crate::request::route::{Place, Route};
 
 pub(crate) use create::Create;
+pub(crate) use export::Export;
 pub(crate) use poll::PollStream;
 pub(crate) use query::Query;
 pub(crate) use replace::Replace;
@@ -70,6 +74,11 @@ pub(crate) trait ApiAction: Clone + Debug + Send + Sync + 'static {
         None
     }
 
+    /// How it chooses its rows, as the stages that the caller could have written. Hints and advice start from these.
+    fn stages(&self, _context: &ActionContext<'_>) -> Vec<Document> {
+        Vec::new()
+    }
+
     /// Whether RESTHeart understands the HTTP form, so that a descriptor may point at `api_url`.
     fn restheart_serves(&self) -> bool {
         false
@@ -90,6 +99,8 @@ trait CollectionAction: ApiAction {
     const JUDGED_AS: Option<(Method, Place)> = None;
     /// Whether OpenAPI lists `cursor` for it.
     const PAGED: bool = false;
+    /// What contexts say of it, where its name and arguments do not say enough.
+    const SUMMARY: Option<&str> = None;
 
     fn params() -> Vec<(&'static str, Param)>;
 
@@ -107,6 +118,7 @@ pub(crate) trait Arguments: Debug + Send + Sync {
     fn id(&self) -> Option<&Bson>;
     fn print(&self, request: &mut HttpRequest);
     fn restheart_serves(&self) -> bool;
+    fn stages(&self, context: &ActionContext<'_>) -> Vec<Document>;
     fn authorize(self: Arc<Self>, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation>;
     fn report(&self, written: &Written, max_bytes: usize) -> Report;
 }
@@ -126,6 +138,10 @@ impl<A: ApiAction> Arguments for A {
 
     fn restheart_serves(&self) -> bool {
         ApiAction::restheart_serves(self)
+    }
+
+    fn stages(&self, context: &ActionContext<'_>) -> Vec<Document> {
+        ApiAction::stages(self, context)
     }
 
     fn authorize(self: Arc<Self>, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
@@ -155,7 +171,7 @@ pub(crate) struct ActionEntry {
     pub place: Place,
     pub judged_as: Option<(Method, Place)>,
     pub read: ReadArguments,
-    selector: Option<&'static str>,
+
     why_off: fn(&McpBlock, &Settings) -> Option<&'static str>,
 }
 
@@ -181,6 +197,8 @@ impl ActionEntry {
             guarded: writes,
             readable: !writes && A::SELECTOR.is_none(),
             paged: A::PAGED,
+            selector: A::SELECTOR,
+            description: A::SUMMARY.map(str::to_owned),
             replies: A::replies,
             ..Action::read(A::NAME)
         };
@@ -190,7 +208,6 @@ impl ActionEntry {
             place: A::PLACE,
             judged_as: A::JUDGED_AS,
             read: read::<A>,
-            selector: A::SELECTOR,
             why_off: A::why_off,
         }
     }
@@ -222,7 +239,7 @@ impl ActionEntry {
             *place == self.place || matches!((place, &self.place), (Place::Document(_), Place::AnyDocument));
         is_its_place
             && parameters.request.method == self.method
-            && self.selector.is_none_or(|name| parameters.has(name))
+            && self.description.selector.is_none_or(|name| parameters.has(name))
     }
 }
 

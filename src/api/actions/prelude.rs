@@ -1,6 +1,6 @@
 //! What most actions' files use.
 
-pub(super) use bson::{Bson, Document};
+pub(super) use bson::{Bson, Document, doc};
 pub(super) use http::Method;
 pub(super) use serde_json::json;
 

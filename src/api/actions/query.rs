@@ -5,17 +5,34 @@ use mongodb::options::Hint;
 use super::PageChoice;
 use super::prelude::*;
 use super::shared::Shaping;
-use crate::request::operation::{Counting, Listing, Selection};
+use crate::request::operation::{Counting, Layout, Listing, Selection};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Query {
     filter: Document,
     sort: Option<Document>,
     shaping: Shaping,
-    page: PageChoice,
+    pub(super) page: PageChoice,
     counting: Option<Counting>,
     cursor: Option<String>,
     hint: Option<Hint>,
+    layout: Layout,
+}
+
+impl Query {
+    /// The arguments that choose the rows, without those that say how a page of them is sent.
+    pub(super) fn read_rows(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self> {
+        Ok(Self {
+            filter: input.filter()?,
+            sort: input.sort()?,
+            shaping: Shaping::read(input)?,
+            page: PageChoice::read(input, context)?,
+            counting: input.counting()?,
+            cursor: None,
+            hint: input.http_only(|http| http.hint())?,
+            layout: Layout::Documents,
+        })
+    }
 }
 
 impl CollectionAction for Query {
@@ -30,20 +47,18 @@ impl CollectionAction for Query {
         };
         vec![
             params::filter(),
-            ("sort", params::loose(ParamType::Object, "{\"a\":1} or \"-a\"; default newest _id first")),
+            ("sort", params::loose(ParamType::Object)),
             params::keys(),
             ("page", Param::new(ParamType::Integer)),
             ("pagesize", Param::new(ParamType::Integer)),
-            (
-                "with_count",
-                Param { carrier, ..Param::new(ParamType::Boolean) }.with_description("Also return the total"),
-            ),
+            ("with_count", Param { carrier, ..Param::new(ParamType::Boolean) }),
             params::expand(),
+            params::format(),
         ]
     }
 
     fn replies() -> Vec<HttpReply> {
-        HttpReply::documents()
+        HttpReply::rows()
     }
 }
 
@@ -52,15 +67,8 @@ impl ApiAction for Query {
     const METHOD: Method = Method::GET;
 
     fn read(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self> {
-        Ok(Self {
-            filter: input.filter()?,
-            sort: input.sort()?,
-            shaping: Shaping::read(input)?,
-            page: PageChoice::read(input, context)?,
-            counting: input.counting()?,
-            cursor: input.cursor()?,
-            hint: input.http_only(|http| http.hint())?,
-        })
+        let rows = Self::read_rows(input, context)?;
+        Ok(Self { cursor: input.cursor()?, layout: input.layout()?, ..rows })
     }
 
     fn print(&self, request: &mut HttpRequest) {
@@ -73,18 +81,29 @@ impl ApiAction for Query {
         request.add("count", self.counting.map(Counting::name));
         self.shaping.print_expand(request);
         request.add("cursor", self.cursor.as_ref());
+        request.add_layout(self.layout);
     }
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
-        let Self { filter, sort, shaping, page, counting, cursor, hint } = self;
+        let Self { filter, sort, shaping, page, counting, cursor, hint, layout } = self;
         if let Some(sort) = &sort {
             context.operators().check_projection(sort)?;
         }
-        let listing = Listing { sort, hint, page: page.page(context), cursor, counting };
+        let listing = Listing { sort, hint, page: page.page(context), cursor, counting, layout };
         shaping.authorize(filter, Selection::Many(listing), context, grant)
     }
 
+    fn stages(&self, context: &ActionContext<'_>) -> Vec<Document> {
+        let mut stages = vec![doc! { "$match": &self.filter }];
+        stages.extend(self.sort.iter().map(|sort| doc! { "$sort": sort }));
+        let skip = self.page.page(context).skip();
+        if skip > 0 {
+            stages.push(doc! { "$skip": i64::try_from(skip).unwrap_or(i64::MAX) });
+        }
+        stages
+    }
+
     fn restheart_serves(&self) -> bool {
-        self.shaping.expand.is_empty() && self.cursor.is_none()
+        self.shaping.expand.is_empty() && self.cursor.is_none() && self.layout == Layout::Documents
     }
 }

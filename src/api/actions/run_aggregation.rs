@@ -5,13 +5,12 @@ use super::shared::{Variables, variable_params};
 use crate::access::acl::Stages;
 use crate::base::urls::encode;
 use crate::model::metadata::StoredPipeline;
-use crate::request::operation::Concerns;
+use crate::request::operation::{Delivery, Layout};
 
 #[derive(Clone, Debug)]
 pub(crate) struct RunAggregation {
     variables: Variables,
-    cursor: Option<String>,
-    concerns: Concerns,
+    delivery: Delivery,
 }
 
 impl RunAggregation {
@@ -23,12 +22,17 @@ impl RunAggregation {
                 params.entry(name.to_owned()).or_insert_with(|| Param::new(ParamType::Integer));
             }
         }
+        let (name, format) = params::format();
+        params
+            .entry(name.to_owned())
+            .or_insert(Param { carrier: Carrier::Layout { listed: false }, ..format });
         let action = if aggregation.writes() { Action::write(Self::NAME) } else { Action::read(Self::NAME) };
         Action {
             method: "GET",
             path_template: format!("/_aggrs/{}", encode(uri)),
             params,
             envelope: Some("avars"),
+            replies: HttpReply::rows,
             ..action
         }
     }
@@ -39,25 +43,34 @@ impl ApiAction for RunAggregation {
     const METHOD: Method = Method::GET;
 
     fn read(input: &mut dyn Input, context: &ActionContext<'_>) -> Result<Self> {
-        Ok(Self {
-            variables: Variables::read(input, context)?,
+        let variables = Variables::read(input, context)?;
+        let delivery = Delivery {
             cursor: input.cursor()?,
+            layout: input.layout()?,
             concerns: input.http_only(|http| http.concerns())?,
-        })
+        };
+        Ok(Self { variables, delivery })
     }
 
     fn print(&self, request: &mut HttpRequest) {
         self.variables.print(request);
-        request.add("cursor", self.cursor.as_ref());
+        request.add("cursor", self.delivery.cursor.as_ref());
         self.variables.page.print(request);
+        request.add_layout(self.delivery.layout);
     }
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
         let stages = Stages::Stored(self.variables.into_invocation(context)?);
-        grant.aggregate(context.namespace()?, stages, self.cursor, self.concerns).map(Operation::Aggregate)
+        grant.aggregate(context.namespace()?, stages, self.delivery).map(Operation::Aggregate)
+    }
+
+    /// The rest of the pipeline is the operator's, so no hint may tell of it.
+    fn stages(&self, context: &ActionContext<'_>) -> Vec<Document> {
+        let invocation = self.variables.clone().into_invocation(context);
+        invocation.iter().map(|invocation| doc! { "$match": invocation.callers_conditions() }).collect()
     }
 
     fn restheart_serves(&self) -> bool {
-        self.cursor.is_none()
+        self.delivery.cursor.is_none() && self.delivery.layout == Layout::Documents
     }
 }

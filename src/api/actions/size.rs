@@ -52,6 +52,10 @@ impl ApiAction for Size {
             .map(Operation::Count)
     }
 
+    fn stages(&self, _: &ActionContext<'_>) -> Vec<Document> {
+        vec![doc! { "$match": &self.filter }]
+    }
+
     fn restheart_serves(&self) -> bool {
         true
     }

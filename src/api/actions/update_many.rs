@@ -43,6 +43,10 @@ impl ApiAction for UpdateMany {
         self.options.authorize(Mutation::UpdateMany(update), context, grant)
     }
 
+    fn stages(&self, _: &ActionContext<'_>) -> Vec<Document> {
+        vec![doc! { "$match": &self.options.filter }]
+    }
+
     fn restheart_serves(&self) -> bool {
         true
     }

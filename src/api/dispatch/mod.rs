@@ -1,13 +1,20 @@
 //! Takes a request to its outcome: authorise it, tell the hooks, run it.
 
+mod advice;
+mod export;
+mod export_link;
 mod hooks;
 mod run_to_end;
 mod subscribe;
 
+pub(crate) use export::{Download, Exporter, Handover};
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bson::Document;
 use http::StatusCode;
+use run_to_end::RunToEnd;
 use tokio_util::task::TaskTracker;
 
 use super::routing;
@@ -20,7 +27,7 @@ use crate::api::operation::Operation;
 use crate::api::request::Request;
 use crate::api::routing::owner_of;
 use crate::base::document::etag_of;
-use crate::base::error::{Error, Result, catching_panics};
+use crate::base::error::{Error, ErrorCode, Result, catching_panics};
 use crate::base::namespace::Owner;
 use crate::config::settings::Settings;
 use crate::exec::engine::{Engine, Job, Managed, Progress};
@@ -34,7 +41,6 @@ use crate::request::profile::{GraphQlReplies, Profile};
 use crate::request::route::{Place, Route, Target};
 use crate::store::definitions::Store;
 use crate::store::server_error::unreachable;
-use run_to_end::RunToEnd;
 
 /// How often a slow operation checks that MongoDB still answers.
 const WATCHDOG: Duration = Duration::from_millis(250);
@@ -55,12 +61,12 @@ pub(crate) struct ApiCall {
 impl ApiCall {
     /// Everything short of running it. This needs no cluster.
     pub fn authorize(&self, settings: &Settings, extensions: &Extensions) -> Result<Operation> {
-        let Self { snapshot, principal, request, profile } = self;
-        routing::authorize(
-            request,
-            principal,
-            &ActionContext { snapshot, settings, extensions, profile, route: &request.route },
-        )
+        routing::authorize(&self.request, &self.principal, &self.context(settings, extensions))
+    }
+
+    fn context<'a>(&'a self, settings: &'a Settings, extensions: &'a Extensions) -> ActionContext<'a> {
+        let Self { snapshot, request, profile, .. } = self;
+        ActionContext { snapshot, settings, extensions, profile, route: &request.route }
     }
 }
 
@@ -70,6 +76,7 @@ pub(crate) enum Outcome {
     Written(WriteOutcome),
     Defined(Defined),
     Stream(Subscription),
+    Download(Download),
     /// A GraphQL reply in JSON, for a network request.
     App(StatusCode, String),
 }
@@ -82,6 +89,7 @@ pub(crate) struct Api {
     pub engine: Arc<Engine>,
     pub hub: Arc<Hub>,
     pub extensions: Extensions,
+    pub exporter: Exporter,
     /// Shutdown waits for these.
     pub tasks: TaskTracker,
 }
@@ -103,6 +111,14 @@ impl Api {
 
     pub fn authorize(&self, call: &ApiCall) -> Result<Operation> {
         call.authorize(&self.settings, &self.extensions)
+    }
+
+    /// How the request chooses its rows, as the stages that its caller could have written.
+    pub fn stages_of(&self, call: &ApiCall) -> Vec<Document> {
+        let (request, context) = (&call.request, call.context(&self.settings, &self.extensions));
+        let sent = || Parameters { request: request.http(), settings: &self.settings, route: &request.route };
+        let arguments = request.arguments.clone().or_else(|| routing::read_arguments(sent(), &context).ok());
+        arguments.map_or_else(Vec::new, |arguments| arguments.stages(&context))
     }
 
     /// Runs a request to its end, and waits for it as long as its budget allows.
@@ -154,11 +170,20 @@ impl Api {
         let job =
             Job { snapshot, principal, profile, json, budget, progress, arguments: &|| request.binding() };
         let hooked = self.extensions.before(|| hooks::describe(&call, &operation, &self.settings)).await?;
+        let carries_etag =
+            !matches!(operation, Operation::Values(_) | Operation::Explain(_) | Operation::Export(..));
         let mut outcome = self.execute(&call, &job, operation, (budget, progress)).await;
-        if let Ok(Outcome::Data(data)) = &mut outcome
-            && data.version.is_none()
-        {
-            data.version = metadata_etag(snapshot, &request.route);
+        match &mut outcome {
+            // A client may take the ETag of an object for that of its content, so a table gets none.
+            Ok(Outcome::Data(data))
+                if carries_etag && data.version.is_none() && !data.json.starts_with('{') =>
+            {
+                data.version = metadata_etag(snapshot, &request.route);
+            }
+            Err(error) if error.code() == ErrorCode::Timeout => {
+                Box::pin(self.add_index_advice(&call, error)).await
+            }
+            _ => {}
         }
         self.extensions.after(hooked, outcome.as_ref().err()).await;
         outcome
@@ -188,6 +213,9 @@ impl Api {
             Operation::Aggregate(pipeline) => {
                 Box::pin(engine.aggregate(job, &pipeline)).await.map(Outcome::Data)
             }
+            Operation::Values(values) => Box::pin(engine.values(job, &values)).await.map(Outcome::Data),
+            Operation::Explain(read) => Box::pin(self.explain(call, job, &read)).await.map(Outcome::Data),
+            Operation::Export(read, options) => Box::pin(self.export(call, job, budget, read, options)).await,
             Operation::Write(write) => Box::pin(engine.write(job, write)).await.map(Outcome::Written),
             Operation::Annotate(note) => Box::pin(engine.annotate(job, &note)).await.map(Outcome::Written),
             Operation::Invoke(invoke) => {

@@ -8,12 +8,13 @@ use mongodb::options::{Acknowledgment, Hint, ReadConcern, ReadPreference, WriteC
 
 use super::{Changes, Input, MAX_POLL_SECONDS, check_order, comma_separated, in_range};
 use crate::base::document::all_of;
-use crate::base::ejson::{self, JsonMode};
+use crate::base::ejson;
+use crate::base::ejson::JsonMode;
 use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
 use crate::model::pipeline::OperatorPolicy;
 use crate::request::http::{HttpRequest, parse_object};
-use crate::request::operation::{Concerns, Counting, Precondition, WriteMode};
+use crate::request::operation::{Concerns, Counting, Layout, Precondition, WriteMode};
 use crate::request::route::{Place, Route, Target, parse_id};
 
 /// RESTHeart parameters that Docent lacks. Ignoring one would change what its request means.
@@ -33,12 +34,31 @@ impl Input for Parameters<'_> {
         Some(*self)
     }
 
+    fn has(&self, name: &str) -> bool {
+        Parameters::has(self, name)
+    }
+
     fn number(&mut self, name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
         self.one(name)?.map(|text| in_range(name, text.parse().ok(), range)).transpose()
     }
 
     fn text(&mut self, name: &str) -> Option<String> {
         self.request.parameter(name).map(str::to_owned)
+    }
+
+    fn named_text(&mut self, _: &str, parameter: &str) -> Result<Option<String>> {
+        Ok(self.one(parameter)?.map(str::to_owned))
+    }
+
+    fn field(&mut self) -> Result<String> {
+        Ok(self.one("values")?.unwrap_or_default().to_owned())
+    }
+
+    /// Any other `format` is ignored, as RESTHeart ignores it.
+    fn layout(&mut self) -> Result<Layout> {
+        let is_table =
+            self.request.parameter("format").is_some_and(|name| name.trim().eq_ignore_ascii_case("table"));
+        Ok(if is_table { Layout::Table } else { Layout::Documents })
     }
 
     fn id(&mut self) -> Result<Bson> {

@@ -9,7 +9,7 @@ use bson::{Bson, Document};
 use crate::base::document::{Update, as_number};
 use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
-use crate::request::operation::Counting;
+use crate::request::operation::{Counting, Layout};
 
 pub(crate) use self::http::Parameters;
 pub(crate) use http::bare_etag;
@@ -22,9 +22,19 @@ pub(crate) trait Input {
     /// The request, if the arguments came over HTTP.
     fn sent(&self) -> Option<Parameters<'_>>;
 
+    fn has(&self, name: &str) -> bool;
+
     fn number(&mut self, name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>>;
 
     fn text(&mut self, name: &str) -> Option<String>;
+
+    /// Text that a tool call names `argument`, and a URL `parameter`.
+    fn named_text(&mut self, argument: &str, parameter: &str) -> Result<Option<String>>;
+
+    /// The path of the field whose values are wanted.
+    fn field(&mut self) -> Result<String>;
+
+    fn layout(&mut self) -> Result<Layout>;
 
     fn id(&mut self) -> Result<Bson>;
 

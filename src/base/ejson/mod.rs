@@ -11,7 +11,7 @@ mod write;
 
 pub(crate) use parse::{parse, parse_bytes};
 pub(crate) use value::{from_value, parse_to_value, to_value};
-pub(crate) use write::{JsonMode, MAX_SAFE_INTEGER, to_json, write_document};
+pub(crate) use write::{JsonMode, MAX_SAFE_INTEGER, to_json, write_document, write_value};
 
 /// Why text is not JSON, and where.
 #[derive(Debug, PartialEq)]

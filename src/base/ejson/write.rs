@@ -55,7 +55,8 @@ pub(crate) fn write_document(out: &mut String, document: &RawDocument, mode: Jso
     Ok(())
 }
 
-fn write_value(out: &mut String, value: RawBsonRef<'_>, mode: JsonMode) -> Result<()> {
+/// Appends `value` to `out`.
+pub(crate) fn write_value(out: &mut String, value: RawBsonRef<'_>, mode: JsonMode) -> Result<()> {
     match value {
         RawBsonRef::String(text) => write_string(out, text),
         RawBsonRef::Document(document) => write_document(out, document, mode)?,

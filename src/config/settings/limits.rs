@@ -19,6 +19,11 @@ pub(crate) struct Limits {
     pub max_pagesize: u32,
     pub max_result_bytes: usize,
     pub max_offset: u64,
+    pub max_hint_ms: u32,
+    pub max_export_rows: u64,
+    pub max_exports: usize,
+    pub max_exports_per_user: usize,
+    pub export_timeout_ms: u32,
     pub max_batch: usize,
     pub max_affected: u32,
     pub max_expand_depth: usize,
@@ -47,6 +52,11 @@ impl Default for Limits {
             max_pagesize: 1000,
             max_result_bytes: 40_000,
             max_offset: 10_000,
+            max_hint_ms: 250,
+            max_export_rows: 1_000_000,
+            max_exports: 16,
+            max_exports_per_user: 4,
+            export_timeout_ms: 600_000,
             max_batch: 1000,
             max_affected: 1000,
             max_expand_depth: 2,
@@ -82,6 +92,14 @@ impl Limits {
 
     pub fn agent_timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms.unwrap_or(10_000).into())
+    }
+
+    pub fn hint_time(&self) -> Duration {
+        Duration::from_millis(self.max_hint_ms.into())
+    }
+
+    pub fn export_timeout(&self) -> Duration {
+        Duration::from_millis(self.export_timeout_ms.into())
     }
 
     pub fn client_timeout(&self) -> Duration {

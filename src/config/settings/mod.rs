@@ -1,5 +1,6 @@
 //! What an operator can configure. `sources` layers the file, the environment and the flags.
 
+mod aggregation;
 mod limits;
 mod sign_in;
 mod sources;
@@ -13,6 +14,7 @@ use url::Url;
 use crate::base::namespace::Namespace;
 use crate::config::mount::Mount;
 
+pub(crate) use aggregation::{AggregationSettings, StoredJoins};
 pub(crate) use limits::Limits;
 pub(crate) use sign_in::{JwtSettings, Network, OAuthSettings, ProviderSettings, TlsSettings};
 
@@ -336,26 +338,5 @@ pub(crate) enum EtagPolicy {
 impl EtagPolicy {
     pub fn demands(self, deleting: bool) -> bool {
         self == Self::Required || (self == Self::RequiredForDelete && deleting)
-    }
-}
-
-/// The `aggregation` settings. They bind every role.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct AggregationSettings {
-    pub stage_blacklist: Vec<String>,
-    pub operator_blacklist: Vec<String>,
-    pub allow_cross_database: bool,
-}
-
-impl Default for AggregationSettings {
-    fn default() -> Self {
-        Self {
-            stage_blacklist: ["$out", "$merge", "$lookup", "$graphLookup", "$unionWith"]
-                .map(String::from)
-                .into(),
-            operator_blacklist: ["$where", "$function", "$accumulator"].map(String::from).into(),
-            allow_cross_database: false,
-        }
     }
 }

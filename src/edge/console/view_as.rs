@@ -121,7 +121,7 @@ pub(super) async fn call_tool(
     input: Map<String, Value>,
 ) -> Result<Value> {
     let answer = Box::pin(node.tools.call(principal.clone(), tool, input)).await?;
-    serde_json::from_str(&answer).map_err(Error::internal)
+    serde_json::from_str(&answer.text).map_err(Error::internal)
 }
 
 /// The first users, to offer in a form. Any other can be typed.

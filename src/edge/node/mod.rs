@@ -18,7 +18,7 @@ use crate::access::auth::oauth::AuthorizationServer;
 use crate::access::auth::{Authenticator, Passwords};
 use crate::agent::catalog::{FunctionProvider, GraphQlProvider, MongoProvider};
 use crate::agent::mcp::{Endpoint, McpAware, Registry, Tools};
-use crate::api::dispatch::Api;
+use crate::api::dispatch::{Api, Exporter, Handover};
 use crate::api::extend::Extensions;
 use crate::base::crypto::{Sealer, random_text};
 use crate::config::settings::Settings;
@@ -26,7 +26,8 @@ use crate::exec::engine::Engine;
 use crate::exec::streams::Hub;
 use crate::store::cluster::Cluster;
 use crate::store::definitions::{Store, Watcher};
-use crate::store::records::{self, OrphanedKeys};
+use crate::store::records;
+use crate::store::records::OrphanedKeys;
 use crate::store::server_error::{is_duplicate_key, is_unauthorized};
 
 const DRAIN: Duration = Duration::from_secs(10);
@@ -72,6 +73,11 @@ impl Node {
         let passwords = Arc::new(Passwords::new(settings.auth.bcrypt_cost));
         if purpose != Purpose::Inspect {
             report_abilities(&cluster, &settings).await;
+            if settings.aggregation.implies_author_joins() {
+                tracing::warn!(
+                    "aggregation.stage_blacklist allows joins and aggregation.stored_joins is not set, so stored joins run with their author's rights; set it to `author` or `caller`"
+                );
+            }
         }
         let store = Arc::new(Store::new(cluster.client.clone(), settings.clone()));
         if purpose == Purpose::Serve
@@ -89,6 +95,7 @@ impl Node {
             .context("cannot load the metadata")?;
 
         let shutdown = CancellationToken::new();
+        let handover = if purpose == Purpose::Serve { Handover::Link } else { Handover::LocalFile };
         let api = Arc::new(Api {
             authenticator: Arc::new(Authenticator::new(
                 &settings,
@@ -106,6 +113,7 @@ impl Node {
             hub: Arc::new(Hub::new(cluster.clone(), settings.clone(), sealer.clone(), shutdown.clone())?),
             settings: settings.clone(),
             tasks: TaskTracker::new(),
+            exporter: Exporter::new(handover, &settings.limits, sealer.clone()),
             store,
             extensions,
         });

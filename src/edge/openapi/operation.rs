@@ -87,15 +87,17 @@ impl Operation {
             description: "A failure. 401, and a 403 from permissions, have no body.",
             content: json_content(json!({ "$ref": "#/components/schemas/Error" })),
         };
-        Self {
+        let mut operation = Self {
             operation_id,
             tags: [tag.to_owned()],
             summary: action.name.clone(),
             description: notes.collect::<Vec<_>>().join(" "),
             parameters,
             request_body: body.map(|schema| RequestBody { required: true, content: json_content(schema) }),
-            responses: (action.replies)().into_iter().map(success).chain([("default", failure)]).collect(),
-        }
+            responses: IndexMap::new(),
+        };
+        operation.add_replies((action.replies)().into_iter().map(success).chain([("default", failure)]));
+        operation
     }
 
     /// Merges in another action with the same method and path, since OpenAPI allows one operation for both.
@@ -106,12 +108,32 @@ impl Operation {
                 self.parameters.push(Parameter { required: false, ..parameter });
             }
         }
-        for (status, reply) in other.responses {
-            self.responses
-                .entry(status)
-                .or_insert(Reply { content: Content::new(), ..reply })
-                .content
-                .extend(reply.content);
+        self.add_replies(other.responses);
+    }
+
+    fn add_replies(&mut self, replies: impl IntoIterator<Item = (&'static str, Reply)>) {
+        for (status, reply) in replies {
+            let known = self.responses.entry(status).or_insert(Reply { content: Content::new(), ..reply });
+            for (media_type, media) in reply.content {
+                match known.content.get_mut(media_type) {
+                    Some(first) => first.allow(media.schema),
+                    None => drop(known.content.insert(media_type, media)),
+                }
+            }
+        }
+    }
+}
+
+impl Media {
+    /// Makes `schema` one of the shapes that it may have.
+    fn allow(&mut self, schema: Value) {
+        let shapes =
+            |schema: &Value| schema["anyOf"].as_array().cloned().unwrap_or_else(|| vec![schema.clone()]);
+        let mut all = shapes(&self.schema);
+        let new: Vec<Value> = shapes(&schema).into_iter().filter(|shape| !all.contains(shape)).collect();
+        if !new.is_empty() {
+            all.extend(new);
+            self.schema = json!({ "anyOf": all });
         }
     }
 }
@@ -165,7 +187,7 @@ fn parameters_of(action: &Action) -> Vec<Parameter> {
     }
     for (name, param) in &action.params {
         match param.carrier {
-            Carrier::Query => parameters.push(Parameter::of(name, param)),
+            Carrier::Query | Carrier::Layout { .. } => parameters.push(Parameter::of(name, param)),
             Carrier::Parameter { name, description, schema } => {
                 parameters.push(Parameter::optional(name, description, schema()))
             }
@@ -176,8 +198,17 @@ fn parameters_of(action: &Action) -> Vec<Parameter> {
                     json!({ "type": "string", "enum": ["STRING_OID", "OID", "STRING", "NUMBER", "DATE"] });
                 parameters.push(Parameter::optional("id_type", "How to read the id", id_types));
             }
-            Carrier::Variable | Carrier::Body | Carrier::BodyField => {}
+            Carrier::Variable | Carrier::Body | Carrier::BodyField | Carrier::Borrowed => {}
         }
+    }
+    if let Some(selector) = action.selector.filter(|name| !parameters.iter().any(|known| known.name == *name))
+    {
+        let description = format!("Answer as the action `{}` does", action.name);
+        parameters.push(Parameter::optional(
+            selector,
+            &description,
+            json!({ "type": "boolean", "enum": [true] }),
+        ));
     }
     if action.paged {
         // `cursor` is listed right after `poll`, where there is one.

@@ -1,6 +1,7 @@
 //! The HTTP server.
 
 mod cors;
+mod download;
 mod listen;
 mod operations;
 mod reply;

@@ -8,14 +8,15 @@ use axum::routing::{any, get};
 use axum::{Json, Router, middleware};
 use http::header::{AUTHORIZATION, UPGRADE, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use serde_json::json;
 
-use super::{cors, operations, reply, sign_in, streams};
+use super::{cors, download, operations, reply, sign_in, streams};
 use crate::api::dispatch::Outcome;
-use crate::base::error::{Result, catching_panics};
+use crate::base::error::{Error, Result, catching_panics};
 use crate::edge::node::Node;
 use crate::request::http::{HttpForm, HttpRequest};
+use crate::request::route::{Route, Target};
 
 pub(super) fn router(node: Arc<Node>) -> Router {
     Router::new()
@@ -25,6 +26,7 @@ pub(super) fn router(node: Arc<Node>) -> Router {
         .route("/openapi.json", get(operations::openapi))
         .route("/mcp", any(mcp))
         .route("/mcp/", any(mcp))
+        .route("/mcp/exports/{token}", any(export))
         .merge(sign_in::routes())
         .fallback(api)
         .layer(middleware::from_fn_with_state(node.clone(), cors::apply))
@@ -52,9 +54,37 @@ async fn mcp(State(node): State<Arc<Node>>, request: Request) -> Response {
     })
 }
 
+/// The link to an export, unless a stored collection has this path and the last segment is no link.
+async fn export(State(node): State<Arc<Node>>, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let open = async || {
+        node.check_mcp_origin(&parts)?;
+        let principal = node.authenticate(&parts).await?;
+        if principal.is_anonymous() && !node.settings.mcp.allow_anonymous {
+            return Err(Error::unauthenticated("Sign in as the user who asked for this export"));
+        }
+        node.api.open_export_link(principal, parts.uri.path().rsplit('/').next().unwrap_or_default())
+    };
+    let is_stored = || match Route::parse(parts.uri.path(), &node.settings.mounts).map(|route| route.target) {
+        Ok(Target::Collection(ns, _)) => node.api.store.latest().collection(&ns).is_some(),
+        _ => false,
+    };
+    let opened = if parts.method == Method::GET { Some(open().await) } else { None };
+    let Some(call) = opened.filter(|call| call.is_ok() || !is_stored()) else {
+        return api(State(node), Request::from_parts(parts, body)).await;
+    };
+    let answering = async {
+        match node.api.run(call?).await? {
+            Outcome::Download(file) => download::respond(file, parts.version),
+            _ => Err(Error::internal("an export's link gave no file")),
+        }
+    };
+    challenging_basic(catching_panics(answering).await.into_response(), &parts)
+}
+
 async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
-    let challenge = basic_challenge(&parts);
+    let (challenge, version) = (basic_challenge(&parts), parts.version);
     let answering = async {
         let principal = node.authenticate(&parts).await?;
         principal.check_beyond_mcp()?;
@@ -69,6 +99,7 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
         let request = call.request.clone();
         match node.api.run(call).await? {
             Outcome::Stream(subscription) => streams::respond(&node, request.http(), subscription, upgrade),
+            Outcome::Download(file) => download::respond(file, version),
             Outcome::Data(data) => reply::data(data, request.http()),
             Outcome::Written(outcome) => reply::written(outcome.written(), &request, &node.settings),
             Outcome::App(status, json) => Ok(reply::graphql(status, json)),

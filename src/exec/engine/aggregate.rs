@@ -6,9 +6,10 @@ use futures::TryStreamExt;
 use super::find::documents_of;
 use super::{Engine, Job, Rows};
 use crate::access::acl::Authorized;
-use crate::base::document::path;
+use crate::base::document::{as_number, path};
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
-use crate::model::pipeline::{FieldEffect, RowOrder, Stage};
+use crate::model::pipeline::{FieldEffect, RowOrder, Stage, for_each_nested_pipeline};
+use crate::request::budget::Budget;
 use crate::request::operation::BoundPipeline;
 use crate::request::outcome::Data;
 
@@ -17,19 +18,21 @@ impl Engine {
         if pipeline.writes {
             return self.aggregate_into(job, pipeline).await;
         }
-        let start = self.position(job, pipeline.cursor.as_deref(), 0)?;
-        let continues = job.profile.pages.always_continues || pipeline.cursor.is_some();
+        let start = self.position(job, pipeline.delivery.cursor.as_deref(), 0)?;
+        let continues = job.profile.pages.always_continues || pipeline.delivery.cursor.is_some();
         let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
         let mut stages = pipeline.stages.clone();
         if continues {
-            settle_order(&mut stages);
+            if !is_one_stable_page(&stages, size) {
+                settle_order(&mut stages);
+            }
             let limit = self.rows_to_read(&stages, start.skip);
             stages.push(doc! { "$limit": i64::try_from(limit).unwrap_or(i64::MAX) });
             if start.skip > 0 {
                 stages.push(doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) });
             }
         }
-        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
+        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.delivery.concerns);
         let mut run =
             collection.aggregate(stages).allow_disk_use(pipeline.allow_disk_use).max_time(job.time_left()?);
         if continues {
@@ -37,7 +40,7 @@ impl Engine {
         }
         let mut batches = run.batch().await.map_err(unprocessable)?;
 
-        let (mut rows, mut more) = (Rows::new(job), false);
+        let (mut rows, mut more) = (Rows::laid_out(job, pipeline.delivery.layout), false);
         while !more && let Some(batch) = batches.try_next().await.map_err(unprocessable)? {
             for document in documents_of(&batch)? {
                 more = rows.count() == size || !rows.push(document)?;
@@ -53,9 +56,28 @@ impl Engine {
         Ok(Data { next_cursor, ..rows.finish() })
     }
 
+    /// Has MongoDB read one `stage` with no rows to run it on, so that what it says can quote no stored value.
+    pub async fn check_stage(
+        &self,
+        db: &str,
+        mut stage: Document,
+        variables: Document,
+        budget: &Budget,
+    ) -> Result<()> {
+        for_each_nested_pipeline(&mut stage, &mut |_| Ok(vec![doc! { "$match": {} }]))?;
+        let makes_rows_of_none = stage.contains_key("$unionWith") || stage.contains_key("$facet");
+        if makes_rows_of_none || !Stage::of(&stage).0.ad_hoc {
+            return Ok(());
+        }
+        let database = self.cluster.client.database(db);
+        let run = database.aggregate([doc! { "$documents": [] }, stage]).let_vars(variables);
+        run.max_time(budget.time_left()?).await?;
+        Ok(())
+    }
+
     /// Runs a pipeline that ends in `$out` or `$merge`, and so gives no documents.
     async fn aggregate_into(&self, job: &Job<'_>, pipeline: &BoundPipeline) -> Result<Data> {
-        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.concerns);
+        let collection = self.collection::<Document>(&pipeline.ns, &pipeline.delivery.concerns);
         let run = collection
             .aggregate(pipeline.stages.clone())
             .allow_disk_use(pipeline.allow_disk_use)
@@ -89,6 +111,20 @@ fn may_tie(stages: &[Document]) -> bool {
         .is_some_and(|(stage, _)| stage.fields != FieldEffect::Groups)
 }
 
+/// Whether the stored rows are sorted and at once cut to at most `size`. Each run then gives the same rows, and a
+/// tie-break would only keep MongoDB from using the index of the sort.
+fn is_one_stable_page(stages: &[Document], size: usize) -> bool {
+    let reorders = |stage: &Document| Stage::of(stage).0.order != RowOrder::Unchanged;
+    let keeps_rows = |stage: &&Document| stage.contains_key("$match") || stage.contains_key("$project");
+    let mut rest = stages.iter().skip_while(keeps_rows);
+    rest.next().is_some_and(|stage| stage.contains_key("$sort"))
+        && rest
+            .next()
+            .and_then(|stage| as_number(stage.get("$limit")?))
+            .is_some_and(|limit| limit <= size as f64)
+        && !rest.any(reorders)
+}
+
 /// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.
 fn settle_order(stages: &mut Vec<Document>) {
     let orders = stages.iter().map(|stage| Stage::of(stage).0.order);
@@ -109,7 +145,7 @@ fn settle_order(stages: &mut Vec<Document>) {
     }
 }
 
-fn unprocessable(error: mongodb::error::Error) -> Error {
+pub(super) fn unprocessable(error: mongodb::error::Error) -> Error {
     let error = Error::from(error);
     if error.code() == ErrorCode::InvalidArgument { error.in_case(ErrorCase::BadPipeline) } else { error }
 }

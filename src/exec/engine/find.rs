@@ -1,22 +1,18 @@
 //! Finds and counts.
 
-use std::borrow::Cow;
-
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::action::Action;
 use mongodb::options::Hint;
 use mongodb::raw_batch_cursor::RawBatch;
 
-use super::checks::Special;
-use super::expand::Related;
 use super::keyset::Keyset;
+use super::shape::Shape;
 use super::{Engine, Job, Rows};
 use crate::access::acl::{Authorized, BoundFind};
-use crate::base::document::{ETAG, Mask, Projection, Visibility, all_of, by_id, path};
+use crate::base::document::{ETAG, all_of, by_id};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
-use crate::model::escape::unescape;
 use crate::request::operation::{Concerns, Count, Counting, Listing, Selection};
 use crate::request::outcome::Data;
 
@@ -119,8 +115,23 @@ impl Engine {
         // One row more than the page tells whether another follows.
         let limit = listing.page.size.saturating_add(continues.into());
         let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
+        let mut conditions = vec![find.filter.clone()];
+        conditions.extend(keyset.as_ref().map(Keyset::filter));
+        let mut is_cut_short = false;
+        if let Some(keyset) = &keyset
+            && listing.hint.is_none()
+            && listing.sort.is_some()
+            && let Some(window) =
+                Box::pin(self.page_window(job, find, keyset, skip + u64::from(limit))).await?
+        {
+            conditions.push(window.filter);
+            for field in &window.constant_fields {
+                sort.remove(field);
+            }
+            is_cut_short = window.has_more;
+        }
         let mut read = collection
-            .find(all_of([find.filter.clone()].into_iter().chain(keyset.as_ref().map(Keyset::filter))))
+            .find(all_of(conditions))
             .limit(limit.into())
             .batch_size(limit.saturating_add(1))
             .max_time(job.time_left()?)
@@ -134,7 +145,7 @@ impl Engine {
         }
         let mut batches = read.batch().await?;
 
-        let (mut rows, mut hints, mut more) = (Rows::new(job), Vec::new(), false);
+        let (mut rows, mut hints, mut more) = (Rows::laid_out(job, listing.layout), Vec::new(), false);
         while !more && let Some(batch) = batches.try_next().await? {
             let mut documents = documents_of(&batch)?;
             more = documents.len() > size - rows.count();
@@ -161,7 +172,8 @@ impl Engine {
             }
         }
         let next_cursor = match keyset {
-            Some(keyset) if more => Some(self.cursor(job, &keyset.next(rows.count()))?),
+            // Rows that were deleted since the window was found must not make a page look like the last.
+            Some(keyset) if more || is_cut_short => Some(self.cursor(job, &keyset.next(rows.count()))?),
             _ => None,
         };
         Ok(Data { next_cursor, hints, ..rows.finish() })
@@ -169,7 +181,7 @@ impl Engine {
 }
 
 /// Newest first. A lookup by id needs no order, and without one MongoDB skips its query planner.
-fn usual_order(filter: &Document) -> Document {
+pub(super) fn usual_order(filter: &Document) -> Document {
     match filter.get("_id") {
         Some(Bson::ObjectId(_) | Bson::String(_) | Bson::Int32(_) | Bson::Int64(_)) => Document::new(),
         _ => doc! { "_id": -1 },
@@ -182,83 +194,4 @@ pub(super) fn documents_of(batch: &RawBatch) -> Result<Vec<&RawDocument>> {
             .ok_or_else(|| Error::internal("a batch holds a value that is no document"))
     };
     batch.doc_slices()?.into_iter().map(document).collect()
-}
-
-/// Turns a stored document into the one that the caller gets.
-struct Shape<'a> {
-    /// The projection for MongoDB: `keys`, widened by the fields that the engine itself needs.
-    fetched: Option<Document>,
-    /// Takes those fields out again.
-    narrowing: Option<Projection>,
-    /// `keys` has expressions, so fields may not come back as they are stored.
-    is_computed: bool,
-    is_escaped: bool,
-    mask: &'a Mask,
-}
-
-impl<'a> Shape<'a> {
-    fn new<'n>(engine: &Engine, bound: &'a BoundFind, needed: impl Iterator<Item = &'n str>) -> Self
-    where
-        'a: 'n,
-    {
-        let BoundFind { find, mask, expansions } = bound;
-        let is_escaped = Special::of(&find.ns, &engine.settings).is_some_and(Special::is_escaped);
-        let fetched = if find.keys.is_empty() { None } else { Some(find.keys.clone()) };
-        let mut shape = Self { is_computed: fetched.is_some(), fetched, narrowing: None, is_escaped, mask };
-        let Some(wanted) = plain_projection(&find.keys) else { return shape };
-        shape.is_computed = false;
-        let needed = needed.chain(expansions.iter().map(|expansion| expansion.relation.local_field()));
-        let missing: Vec<&str> =
-            needed.filter(|field| wanted.visibility(field) != Visibility::Whole).map(path::root).collect();
-        if !missing.is_empty() {
-            let mut paths = wanted.paths().to_vec();
-            if wanted.keeps() {
-                paths.extend(missing.into_iter().map(str::to_owned))
-            } else {
-                paths.retain(|dropped| !missing.contains(&path::root(dropped)))
-            }
-            let flags = Projection::new(wanted.keeps(), paths).to_flags("");
-            shape.fetched = if flags.is_empty() { None } else { Some(flags) };
-            shape.narrowing = Some(wanted);
-        }
-        shape
-    }
-
-    /// Adds the parent at `position` to `rows`, if it fits.
-    fn push(
-        &self,
-        rows: &mut Rows,
-        stored: &RawDocument,
-        related: &Related<'_>,
-        position: usize,
-    ) -> Result<bool> {
-        if related.size(position) > rows.room() {
-            return Ok(false);
-        }
-        let mut document = self.mask.apply(stored)?.map_or(Cow::Borrowed(stored), Cow::Owned);
-        if let Some(narrowing) = &self.narrowing {
-            document = Cow::Owned(narrowing.apply(&document)?);
-        }
-        document = related.attach(position, document)?;
-        if self.is_escaped {
-            document = Cow::Owned(RawDocumentBuf::try_from(&unescape(Document::try_from(&*document)?))?);
-        }
-        rows.push(&document)
-    }
-}
-
-/// What `keys` leaves of a document, if it only keeps or drops fields. MongoDB keeps `_id` unless told not to.
-fn plain_projection(keys: &Document) -> Option<Projection> {
-    if keys.is_empty() {
-        return None;
-    }
-    let mut others = keys.clone();
-    let keeps_id = others.remove("_id").map(|flag| Projection::flag(&flag)).unwrap_or(Some(true))?;
-    let named =
-        if others.is_empty() { Projection::new(keeps_id, Vec::new()) } else { Projection::parse(&others)? };
-    let mut paths = named.paths().to_vec();
-    if named.keeps() == keeps_id {
-        paths.push("_id".into());
-    }
-    Some(Projection::new(named.keeps(), paths))
 }

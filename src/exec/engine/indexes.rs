@@ -4,6 +4,7 @@ use bson::{Document, doc};
 use futures::TryStreamExt;
 
 use super::{Engine, Job};
+use crate::base::document::Mask;
 use crate::base::error::{ErrorCase, ErrorCode, Result};
 use crate::base::namespace::Namespace;
 use crate::request::outcome::{Data, Defined};
@@ -14,6 +15,15 @@ impl Engine {
         let cursor =
             self.cluster.client.database(&ns.db).run_cursor_command(doc! { "listIndexes": &ns.coll }).await?;
         Ok(cursor.try_collect().await?)
+    }
+
+    /// None for a view, or where the MongoDB user may not list them.
+    pub async fn visible_indexes(&self, ns: &Namespace, mask: &Mask) -> Result<Vec<VisibleIndex>> {
+        match self.index_specifications(ns).await {
+            Ok(indexes) => Ok(indexes.iter().filter_map(|index| VisibleIndex::read(index, mask)).collect()),
+            Err(error) if error.code() == ErrorCode::Unavailable => Err(error),
+            Err(_) => Ok(Vec::new()),
+        }
     }
 
     pub(super) async fn list_indexes(&self, job: &Job<'_>, ns: &Namespace) -> Result<Data> {
@@ -62,5 +72,33 @@ impl Engine {
         job.progress.without_transaction(async { Ok(database.run_command(command).await?) }).await?;
         self.publish([Change::Indexes(ns.clone())]).await;
         Ok(())
+    }
+}
+
+/// An index whose keys a caller may read.
+#[derive(Clone, Debug)]
+pub(crate) struct VisibleIndex {
+    pub name: String,
+    /// The fields of a text index stand in place of its internal keys.
+    pub keys: Document,
+    pub is_unique: bool,
+}
+
+impl VisibleIndex {
+    fn read(index: &Document, mask: &Mask) -> Option<Self> {
+        let mut keys = index.get_document("key").ok()?.clone();
+        if keys.remove("_fts").and(keys.remove("_ftsx")).is_some() {
+            keys.extend(
+                index.get_document("weights").ok()?.keys().map(|field| (field.clone(), "text".into())),
+            );
+        }
+        if !keys.keys().all(|field| mask.shows(field)) {
+            return None;
+        }
+        Some(Self {
+            name: index.get_str("name").ok()?.to_owned(),
+            keys,
+            is_unique: index.get_bool("unique").unwrap_or(false),
+        })
     }
 }

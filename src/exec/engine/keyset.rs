@@ -103,6 +103,23 @@ impl Keyset {
         self.fields.iter().map(|(field, _)| field.as_str())
     }
 
+    /// Each field, and whether it ascends.
+    pub fn order(&self) -> &[(String, bool)] {
+        &self.fields
+    }
+
+    /// A looser [`Keyset::filter`] on the first field alone, which an index on that field can start from.
+    pub fn start_of_index(&self) -> Document {
+        let (Some((field, ascends)), Some(value)) = (self.fields.first(), self.start.after.first()) else {
+            return Document::new();
+        };
+        let mut tests = doc! { "$not": single(if *ascends { "$lt" } else { "$gt" }, value.clone()) };
+        if *ascends && *value != Bson::Null {
+            tests.insert("$ne", Bson::Null);
+        }
+        single(field, tests)
+    }
+
     /// Gives up on keys, because rows will not have them as they are stored.
     pub fn count_rows_instead(&mut self) {
         self.last = None;
@@ -141,6 +158,9 @@ impl Keyset {
 
     /// Where the page after `rows` observed ones starts.
     pub fn next(self, rows: usize) -> PageStart {
+        if rows == 0 {
+            return self.start;
+        }
         let keys = self.last.and_then(|keys| {
             keys.into_iter().map(|key| Bson::try_from(key).ok()).collect::<Option<Vec<_>>>()
         });
@@ -151,6 +171,13 @@ impl Keyset {
             None => self.start.skipping(rows),
         }
     }
+}
+
+/// [`key_of`], if an equality with it matches just the rows that tie with `row`.
+pub(super) fn plain_key_of(row: &RawDocument, field: &str) -> Option<Bson> {
+    let key = Bson::try_from(key_of(row, field)?).ok()?;
+    let is_long = key.as_str().is_some_and(|text| text.len() > MAX_KEY_BYTES);
+    if rank(&key).is_none() || key.as_document().is_some() || is_long { None } else { Some(key) }
 }
 
 /// A missing field sorts as null. `None` if the path meets an array, or a row of a view has no `_id`.

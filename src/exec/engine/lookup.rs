@@ -1,5 +1,8 @@
 //! Runs many small reads in few commands.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bson::{Document, RawDocument, doc};
 use futures::TryStreamExt;
 use indexmap::IndexMap;
@@ -56,6 +59,18 @@ impl Engine {
         };
         self.for_each_found(lookups, &mut Allowance::new(budget, max_documents), keep).await?;
         Ok(results)
+    }
+
+    /// [`Engine::lookup`] for a hint, which is not worth more than `time`.
+    pub async fn lookup_within(
+        self: &Arc<Self>,
+        lookups: Vec<Authorized<Lookup>>,
+        max_documents: usize,
+        time: Duration,
+    ) -> Result<Vec<Vec<Document>>> {
+        let (engine, budget) = (self.clone(), Budget::new(time, self.settings.limits.max_response_bytes));
+        let running = tokio::spawn(async move { engine.lookup(&lookups, max_documents, &budget).await });
+        tokio::time::timeout(time, running).await.map_err(|_| Budget::timeout())?.map_err(Error::internal)?
     }
 
     /// Gives `keep` each document, with its lookup's index. Lookups on one collection are chained with

@@ -4,7 +4,10 @@ mod aggregate;
 mod apps;
 mod checks;
 mod confirm;
+mod csv_file;
 mod expand;
+mod explain;
+mod export;
 mod find;
 mod graphql;
 mod guarded;
@@ -14,10 +17,14 @@ mod keyset;
 mod lookup;
 mod manage;
 mod mutate;
+mod page_window;
 mod progress;
 mod rows;
 mod sample;
+mod shape;
+mod table;
 mod transaction;
+mod values;
 mod write;
 
 use std::sync::Arc;
@@ -32,7 +39,10 @@ use crate::request::operation::Concerns;
 use crate::store::cluster::Cluster;
 use crate::store::definitions::{Change, Store};
 
+pub(crate) use explain::UsedPlan;
+pub(crate) use export::FilePiece;
 pub(crate) use guarded::{Atomicity, Session, Work};
+pub(crate) use indexes::VisibleIndex;
 pub(crate) use job::Job;
 pub(crate) use manage::Managed;
 pub(crate) use progress::Progress;
@@ -47,6 +57,7 @@ pub(crate) struct Engine {
     sealer: Arc<Sealer>,
     passwords: Arc<Passwords>,
     samples: sample::Samples,
+    index_keys: page_window::IndexKeys,
 }
 
 impl Engine {
@@ -57,7 +68,15 @@ impl Engine {
         sealer: Arc<Sealer>,
         passwords: Arc<Passwords>,
     ) -> Self {
-        Self { cluster, settings, store, sealer, passwords, samples: sample::Samples::new() }
+        Self {
+            cluster,
+            settings,
+            store,
+            sealer,
+            passwords,
+            samples: sample::Samples::new(),
+            index_keys: page_window::IndexKeys::new(),
+        }
     }
 
     fn collection<T: Send + Sync>(&self, ns: &Namespace, concerns: &Concerns) -> mongodb::Collection<T> {

@@ -3,8 +3,10 @@
 use bson::RawDocument;
 
 use super::Job;
+use super::table::Table;
 use crate::base::ejson::{JsonMode, write_document};
 use crate::base::error::{Error, Result};
+use crate::request::operation::Layout;
 use crate::request::outcome::Data;
 use crate::request::profile::ResultPolicy;
 
@@ -14,16 +16,22 @@ pub(crate) struct Rows {
     mode: JsonMode,
     count: usize,
     policy: ResultPolicy,
+    /// Takes the documents in place of `json`, where a table was asked for.
+    table: Option<Table>,
 }
 
 impl Rows {
     pub fn new(job: &Job<'_>) -> Self {
-        Self { json: String::from("["), mode: job.json, count: 0, policy: job.profile.results }
+        Self { json: String::from("["), mode: job.json, count: 0, policy: job.profile.results, table: None }
+    }
+
+    pub fn laid_out(job: &Job<'_>, layout: Layout) -> Self {
+        Self { table: if layout == Layout::Table { Some(Table::default()) } else { None }, ..Self::new(job) }
     }
 
     /// How many more bytes fit.
     pub fn room(&self) -> usize {
-        self.policy.max_bytes.saturating_sub(self.json.len())
+        self.policy.max_bytes.saturating_sub(self.table.as_ref().map_or(self.json.len(), Table::bytes))
     }
 
     pub fn count(&self) -> usize {
@@ -37,7 +45,12 @@ impl Rows {
 
     /// Adds `document` if it fits.
     pub fn push(&mut self, document: &RawDocument) -> Result<bool> {
-        self.push_with(|json, mode| Ok(write_document(json, document, mode)?))
+        let Some(table) = &mut self.table else {
+            return self.push_with(|json, mode| Ok(write_document(json, document, mode)?));
+        };
+        let fits = table.push(document, self.mode, self.policy.max_bytes)?;
+        self.count += usize::from(fits);
+        Ok(fits)
     }
 
     /// Adds what `write` writes, if it fits.
@@ -68,7 +81,11 @@ impl Rows {
 
     pub fn finish(mut self) -> Data {
         self.json.push(']');
-        Data { json: self.json, is_empty: self.count == 0, ..Data::default() }
+        Data {
+            json: self.table.map_or(self.json, Table::finish),
+            is_empty: self.count == 0,
+            ..Data::default()
+        }
     }
 
     /// The one document that was added, with no array around it.

@@ -1,18 +1,19 @@
 //! Learns a collection's fields and indexes from what one caller may read, and remembers them for a while.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use bson::{Document, doc};
+use bson::Document;
 use tokio::sync::OnceCell;
 
-use super::Engine;
+use super::{Engine, VisibleIndex};
 use crate::access::acl::Readable;
 use crate::base::document::Mask;
-use crate::base::error::{Error, ErrorCode, Result};
+use crate::base::error::{ErrorCode, Result};
 use crate::model::metadata::Collection;
-use crate::model::schema::Fields;
+use crate::model::schema::{FieldValues, Fields};
 use crate::request::budget::Budget;
 
 const NEWEST: u32 = 150;
@@ -27,8 +28,9 @@ const CAPACITY: u64 = 100_000;
 #[derive(Debug, Default)]
 pub(crate) struct Sample {
     pub fields: Fields,
-    /// The `keys`, and `unique`, of each index whose keys the caller may read.
-    pub indexes: Vec<Document>,
+    /// By path, for the fields of which there is something to say.
+    pub values: HashMap<String, FieldValues>,
+    pub indexes: Vec<VisibleIndex>,
     is_outdated: AtomicBool,
 }
 
@@ -127,32 +129,14 @@ impl Engine {
 
     async fn take_sample(&self, readable: &Readable) -> Result<Sample> {
         let documents = self.sample_documents(readable).await?;
-        let indexes = self.index_specifications(readable.namespace()).await.or_else(|error: Error| {
-            match error.code() {
-                ErrorCode::Unavailable => Err(error),
-                // A view has none, and a MongoDB user may be unable to list them.
-                _ => Ok(Vec::new()),
-            }
-        })?;
+        let (fields, coll) = (Fields::from_documents(&documents), &readable.namespace().coll);
+        let values_of =
+            |(path, _): (&str, _)| Some((path.to_owned(), FieldValues::of(coll, path, &fields, &documents)?));
         Ok(Sample {
-            fields: Fields::from_documents(&documents),
-            indexes: indexes.iter().filter_map(|index| visible_index(index, readable.mask())).collect(),
+            values: fields.iter().filter_map(values_of).collect(),
+            indexes: self.visible_indexes(readable.namespace(), readable.mask()).await?,
+            fields,
             is_outdated: AtomicBool::new(false),
         })
     }
-}
-
-fn visible_index(index: &Document, mask: &Mask) -> Option<Document> {
-    let mut keys = index.get_document("key").ok()?.clone();
-    if keys.remove("_fts").and(keys.remove("_ftsx")).is_some() {
-        keys.extend(index.get_document("weights").ok()?.keys().map(|field| (field.clone(), "text".into())));
-    }
-    if !keys.keys().all(|field| mask.shows(field)) {
-        return None;
-    }
-    let mut shown = doc! { "keys": keys };
-    if index.get_bool("unique").is_ok_and(|unique| unique) {
-        shown.insert("unique", true);
-    }
-    Some(shown)
 }

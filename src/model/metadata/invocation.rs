@@ -5,8 +5,9 @@ use std::sync::Arc;
 use bson::{Bson, Document};
 
 use super::StoredPipeline;
-use crate::base::document::{path, single};
+use crate::base::document::{all_of, elements, only_field, path, single};
 use crate::base::error::{Error, Result};
+use crate::model::pipeline::conjuncts;
 use crate::request::operation::Page;
 
 /// A stored pipeline, and what the caller gives for its variables.
@@ -32,6 +33,26 @@ impl Invocation {
             return declared(name);
         }
         declared(name).or_else(|| path::get(&single(whole, declared(whole)?), &part).cloned())
+    }
+
+    /// The conditions of the opening `$match` stages that compare a field with nothing but the caller's values.
+    pub fn callers_conditions(&self) -> Document {
+        let filters =
+            self.pipeline.template.stages().map_while(|(stage, _)| stage.get_document("$match").ok());
+        let bind = |condition: Document| {
+            let (field, test) = only_field(&condition).filter(|(field, _)| !field.starts_with('$'))?;
+            Some(single(field, self.filled(test)?))
+        };
+        all_of(filters.flat_map(conjuncts).filter_map(bind))
+    }
+
+    fn filled(&self, test: &Bson) -> Option<Bson> {
+        let operators = test.as_document().filter(|operators| !operators.is_empty())?;
+        if let Some(variable) = operators.get("$var") {
+            return self.given(elements(variable).first()?.as_str()?).cloned();
+        }
+        let filled = operators.iter().map(|(name, operand)| Some((name.clone(), self.filled(operand)?)));
+        filled.collect::<Option<Document>>().map(Bson::from)
     }
 
     /// Checks the caller's values against the types and enums of `mcp.params`.

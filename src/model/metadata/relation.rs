@@ -48,6 +48,29 @@ impl Relation {
         })
     }
 
+    /// The same link as its target sees it. It is named after `source`, which declares it, and if that name is taken
+    /// also after itself.
+    pub fn inverse(&self, source: &Namespace, is_taken: impl Fn(&str) -> bool) -> Self {
+        let name = source.coll.replace(['.', ','], "_").trim_start_matches('_').to_owned();
+        Self {
+            name: if is_taken(&name) { format!("{name}_{}", self.name) } else { name },
+            cardinality: match self.cardinality {
+                "MANY_TO_ONE" => "ONE_TO_MANY",
+                "ONE_TO_MANY" => "MANY_TO_ONE",
+                same => same,
+            },
+            owning: !self.owning,
+            target: source.clone(),
+            reference: self.reference.clone(),
+        }
+    }
+
+    /// Whether both join the same collection on the same fields.
+    pub fn links_as(&self, other: &Self) -> bool {
+        (&self.target, self.local_field(), self.foreign_field())
+            == (&other.target, other.local_field(), other.foreign_field())
+    }
+
     pub fn is_to_many(&self) -> bool {
         self.cardinality.ends_with("TO_MANY")
     }

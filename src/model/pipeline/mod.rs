@@ -2,16 +2,25 @@
 //! with `$var` placeholders.
 
 mod bind;
+mod conditions;
+mod index_need;
 mod operators;
+mod origin;
 mod params;
 mod policy;
 mod stages;
 mod summary;
 mod template;
+mod trace;
+mod trace_expression;
+mod value_stages;
 mod walk;
 
 pub(crate) use bind::{check_is_data, substitute};
+pub(crate) use conditions::{Operand, comparison, conjuncts, join_keys, move_constants_to_let};
+pub(crate) use index_need::IndexNeed;
 pub(crate) use operators::LOGICAL;
+pub(crate) use origin::{Origin, StoredField};
 pub(crate) use params::{Parameter, ValueType};
 pub(crate) use policy::OperatorPolicy;
 pub(crate) use stages::{
@@ -19,4 +28,6 @@ pub(crate) use stages::{
 };
 pub(crate) use summary::summarize;
 pub(crate) use template::{Template, Usage};
-pub(crate) use walk::Position;
+pub(crate) use trace::{Observer, Tracer};
+pub(crate) use value_stages::{VALUE, value_stages};
+pub(crate) use walk::{Position, for_each_nested_pipeline};

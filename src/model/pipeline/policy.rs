@@ -145,8 +145,8 @@ impl OperatorPolicy<'_> {
     fn check_stage_blacklists(self, stage: &Document) -> Result<()> {
         let lists = &self.0.aggregation;
         for (label, names) in [
-            ("BLACKLISTED_STAGE", &lists.stage_blacklist),
-            ("BLACKLISTED_OPERATOR", &lists.operator_blacklist),
+            ("BLACKLISTED_STAGE", lists.blacklisted_stages()),
+            ("BLACKLISTED_OPERATOR", lists.operator_blacklist.as_slice()),
         ] {
             if let Some(name) = listed_key(stage, names) {
                 return Err(Error::forbidden(format!("{label}: `{name}` is not allowed on this server")));

@@ -47,6 +47,8 @@ pub(crate) enum FieldEffect {
     Groups,
     /// Its body's keys are the fields of one new row, each the result of a pipeline.
     Facets,
+    /// Its option `as` is set to rows of another collection, and the rest stays.
+    Joins,
     /// Anything may change.
     Reshapes,
 }
@@ -116,9 +118,10 @@ pub(super) static STAGES: &[Stage] = &[
 
     Stage { name: "$out", reach: Reach::Writes("coll"), ..STORED },
     Stage { name: "$merge", body: Options(&[("whenMatched", Position::Stage)]), reach: Reach::Writes("into"), ..STORED },
-    Stage { name: "$lookup", body: WITH_PIPELINE, reach: Reach::Joins("from"), ..STORED },
-    Stage { name: "$graphLookup", body: Options(&[("restrictSearchWithMatch", Filter)]), reach: Reach::Joins("from"), ..STORED },
-    Stage { name: "$unionWith", body: WITH_PIPELINE, reach: Reach::Joins("coll"), ..STORED },
+    Stage { name: "$lookup", body: WITH_PIPELINE, reach: Reach::Joins("from"), fields: FieldEffect::Joins, ..AD_HOC },
+    Stage { name: "$graphLookup", body: Options(&[("restrictSearchWithMatch", Filter)]), reach: Reach::Joins("from"), fields: FieldEffect::Joins, ..AD_HOC },
+    Stage { name: "$unionWith", body: WITH_PIPELINE, reach: Reach::Joins("coll"), ..AD_HOC },
+    Stage { name: "$documents", ..AD_HOC },
 
     Stage { name: "$search", body: Data, row_filter: RowFilterPlace::After, ..STORED },
     Stage { name: "$searchMeta", body: Data, ..STORED },
@@ -127,7 +130,7 @@ pub(super) static STAGES: &[Stage] = &[
     Stage { name: "$scoreFusion", body: FUSION, ..STORED },
     Stage { name: "$score", ..STORED },
     Stage { name: "$densify", ..STORED },
-    Stage { name: "$documents", ..STORED },
+    
     Stage { name: "$changeStream", ..STORED },
     Stage { name: "$changeStreamSplitLargeEvent", ..STORED },
     Stage { name: "$collStats", ..STORED },
@@ -160,6 +163,29 @@ impl Stage {
     pub fn writes(&self) -> bool {
         matches!(self.reach, Reach::Writes(_))
     }
+
+    /// The collection that it reads besides its input, with this `body` in `db`.
+    pub fn joined_collection(&self, db: &str, body: &Bson) -> Result<Option<Namespace>> {
+        if self.writes() { Ok(None) } else { self.foreign_collection(db, body) }
+    }
+
+    fn foreign_collection(&self, db: &str, body: &Bson) -> Result<Option<Namespace>> {
+        let (Reach::Joins(option) | Reach::Writes(option)) = self.reach else { return Ok(None) };
+        let (target, db) = match body.as_document() {
+            Some(options) => (options.get(option), options.get_str("db").unwrap_or(db)),
+            None => (Some(body), db),
+        };
+        let ns = match target {
+            // It joins the documents that its own pipeline makes.
+            None if !self.writes() => return Ok(None),
+            Some(Bson::String(coll)) => Some(Namespace::new(db, coll)),
+            Some(Bson::Document(parts)) => {
+                parts.get_str("coll").ok().map(|coll| Namespace::new(parts.get_str("db").unwrap_or(db), coll))
+            }
+            _ => None,
+        };
+        ns.map(Some).ok_or_else(|| Error::invalid(format!("`{}` must name a collection", self.name)))
+    }
 }
 
 /// A collection that a stage reads or writes besides its input.
@@ -173,23 +199,11 @@ pub(crate) struct Foreign {
 pub(crate) fn foreign_collections(db: &str, stages: &[Document]) -> Result<Vec<Foreign>> {
     let mut found = Vec::new();
     for_each_stage(stages, &mut |name, body| {
-        let Some(stage) = Stage::named(name) else { return Ok(()) };
-        let (Reach::Joins(option) | Reach::Writes(option)) = stage.reach else { return Ok(()) };
-        let (target, db) = match body.as_document() {
-            Some(options) => (options.get(option), options.get_str("db").unwrap_or(db)),
-            None => (Some(body), db),
-        };
-        let ns = match target {
-            // It joins the documents that its own pipeline makes.
-            None if !stage.writes() => return Ok(()),
-            Some(Bson::String(coll)) => Some(Namespace::new(db, coll)),
-            Some(Bson::Document(parts)) => {
-                parts.get_str("coll").ok().map(|coll| Namespace::new(parts.get_str("db").unwrap_or(db), coll))
-            }
-            _ => None,
-        };
-        let ns = ns.ok_or_else(|| Error::invalid(format!("`{name}` must name a collection")))?;
-        found.push(Foreign { ns, writes: stage.writes() });
+        if let Some(stage) = Stage::named(name)
+            && let Some(ns) = stage.foreign_collection(db, body)?
+        {
+            found.push(Foreign { ns, writes: stage.writes() });
+        }
         Ok(())
     })?;
     Ok(found)

@@ -2,8 +2,8 @@
 
 use bson::{Bson, Document};
 
-use super::Stage;
 use super::operators::{EXPRESSION_OPERATORS, FIELD_OPERATORS, FILTER_OPERATORS};
+use super::{Stage, stages_of};
 use crate::base::document::path;
 use crate::base::error::{Error, Result};
 
@@ -160,6 +160,33 @@ pub(super) fn walk_value<'a>(
         }
         _ => Ok(()),
     }
+}
+
+/// Replaces each pipeline that `stage` holds, as a join or a `$facet` does, with what `rewrite` makes of it.
+pub(crate) fn for_each_nested_pipeline(
+    stage: &mut Document,
+    rewrite: &mut dyn FnMut(Vec<Document>) -> Result<Vec<Document>>,
+) -> Result<()> {
+    rewrite_under(stage, Position::Stage, rewrite)
+}
+
+fn rewrite_under(
+    object: &mut Document,
+    position: Position,
+    rewrite: &mut dyn FnMut(Vec<Document>) -> Result<Vec<Document>>,
+) -> Result<()> {
+    for (key, value) in object.iter_mut() {
+        match (position.under(key), value) {
+            (Position::Stage, value @ Bson::Array(_)) => {
+                *value = rewrite(stages_of(std::mem::take(value))?)?.into()
+            }
+            (inner @ (Position::Options(_) | Position::Pipelines), Bson::Document(options)) => {
+                rewrite_under(options, inner, rewrite)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Calls `visit` with the name and body of every stage, nested ones too.

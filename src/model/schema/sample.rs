@@ -1,4 +1,4 @@
-//! Infers fields from documents. Only paths and types come out, never values.
+//! Infers the paths and types of fields from documents.
 
 use bson::{Bson, Document};
 use indexmap::IndexMap;

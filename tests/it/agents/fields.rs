@@ -44,7 +44,8 @@ async fn fields_come_from_the_schema_else_the_validator_else_a_sample() {
     let expected = json!({"_id": "integer", "sampled": "string", "at": "date", "lines": "array<object>",
         "lines.supplier": "objectId"});
     assert_eq!(types(&sampled), expected);
-    for value in ["a stored value", "2025-01-01", SUPPLIER] {
+    assert_eq!(sampled["fields"]["sampled"]["values"], json!(["a stored value"]));
+    for value in ["2025-01-01", SUPPLIER] {
         assert!(!sampled.to_string().contains(value), "{value} is in {sampled}");
     }
 }

@@ -134,7 +134,7 @@ async fn a_misspelt_field_finds_nothing_and_a_hint_names_the_right_one() {
         assert_hint(&result, meant);
         assert_hint(&agent.read(ITEMS, "size", json!({"filter": filter})).await.unwrap(), meant);
     }
-    assert_eq!(query(&agent, &json!({"quantity": {"$lt": 0}})).await.get("hints"), None);
+    assert_hint(&query(&agent, &json!({"quantity": {"$lt": 0}})).await, "from");
 }
 
 #[tokio::test]

@@ -25,6 +25,10 @@ async fn a_query_ranks_by_name_description_and_fields_and_forgives_spelling() {
         .await;
     let search = async |agent: &Agent, query: &str| {
         let found = agent.tool("mcp_discover", json!({"query": query})).await.unwrap();
+        if found["total"] == 0 {
+            assert_hint(&found, "No resource matches");
+            return Vec::new();
+        }
         let name = |entry: &Value| entry["uri"].as_str().unwrap().rsplit('/').next().unwrap().to_owned();
         found["resources"].as_array().unwrap().iter().map(name).collect::<Vec<_>>()
     };

@@ -73,19 +73,30 @@ async fn the_catalog_holds_what_permissions_allow() {
         .await;
 
     for (user, actions, methods) in [
-        ("reader", &["get", "query", "size"][..], json!(["GET"])),
+        ("reader", &["explain", "export", "get", "query", "size", "values"][..], json!(["GET"])),
         (
             "writer",
-            &["create", "delete", "get", "query", "size", "update"],
+            &["create", "delete", "explain", "export", "get", "query", "size", "update", "values"],
             json!(["DELETE", "GET", "PATCH", "POST"]),
         ),
         (
             "bulk",
-            &["create", "delete", "delete_many", "get", "query", "size", "update"],
+            &[
+                "create",
+                "delete",
+                "delete_many",
+                "explain",
+                "export",
+                "get",
+                "query",
+                "size",
+                "update",
+                "values",
+            ],
             json!(["DELETE", "GET", "PATCH", "POST"]),
         ),
         ("depositor", &["create"], json!(["POST"])),
-        ("searcher", &["query"], json!(["GET"])),
+        ("searcher", &["explain", "export", "query", "values"], json!(["GET"])),
     ] {
         let agent = app.user(user).agent().await;
         assert!(!agent.catalog().await.to_string().contains("salaries"), "{user}");
@@ -157,7 +168,10 @@ async fn server_settings_outrank_blocks() {
 
     let read_only = app.another_node("read_only: true").await;
     let agent = read_only.admin().agent().await;
-    assert_eq!(keys_of(&agent.context(ORDERS).await.unwrap()["actions"]), ["get", "query", "size"]);
+    assert_eq!(
+        keys_of(&agent.context(ORDERS).await.unwrap()["actions"]),
+        ["explain", "export", "get", "query", "size", "values"]
+    );
     assert_eq!(agent.tool_names().await, ["how_to_call", "mcp_discover", "read_api"]);
     assert_eq!(agent.call(ORDERS, "delete", json!({"id": "first"})).await.unwrap_err().code, "forbidden");
     read_only.admin().delete("/shop/orders/first").await.expect(403);

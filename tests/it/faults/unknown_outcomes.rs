@@ -59,6 +59,7 @@ async fn a_merge_that_times_out_after_writing_has_an_unknown_outcome() {
     let status = app.admin().get(COPY).await.status;
     let error = app.admin().agent().await.call(COPY, "execute", json!({})).await.unwrap_err();
     assert_eq!(app.mongo.find("shop.copies", json!({"_id": 0})).await.len(), 1, "it wrote");
+    eventually("the call is audited", async || !audited_errors(&app).await.is_empty()).await;
     let told = (status, error.code.as_str(), audited_errors(&app).await);
     assert_eq!(told, (504, "outcome_unknown", vec![json!("outcome_unknown")]));
 }
@@ -77,6 +78,7 @@ async fn a_pipeline_that_is_cut_off_has_an_unknown_outcome_only_if_it_writes() {
         told.push(json!([read.status, write.status, call.unwrap_err().code]));
     }
     assert_eq!(told, [json!([408, 504, "outcome_unknown"]), json!([503, 504, "outcome_unknown"])]);
+    eventually("both calls are audited", async || audited_errors(&app).await.len() == 2).await;
     assert_eq!(audited_errors(&app).await, ["outcome_unknown"; 2]);
 }
 

@@ -49,7 +49,11 @@ async fn a_write_takes_effect_at_once_and_is_stored_as_restheart_stores_it() {
 
 #[tokio::test]
 async fn an_invalid_app_is_refused_with_its_fault_named_and_nothing_is_stored() {
-    let app = shop().collection(APPS, json!({})).start().await;
+    let app = shop()
+        .config("aggregation: {stage_blacklist: [$unionWith]}")
+        .collection(APPS, json!({}))
+        .start()
+        .await;
     let admin = app.admin();
     let before = app.mongo.find(APPS, json!({})).await;
     let more_sdl = |more: &str| json!(format!("{SHOP_SDL} {more}"));

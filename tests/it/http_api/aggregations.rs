@@ -118,7 +118,8 @@ async fn blacklists_hold_at_any_depth_and_for_root() {
         "function": [{"$facet": {"inner": [{"$set": {"x": [function]}}]}}],
         "default": [{"$set": {"x": {"$var": ["x", function]}}}],
     });
-    let app = shop_with(aggregations, "{}").await;
+    let app =
+        shop_with(aggregations, "aggregation: {stage_blacklist: [$out, $merge, $lookup, $unionWith]}").await;
     app.script(
         "
         GET /shop/items/_aggrs/out        => 403 && says BLACKLISTED_STAGE && says $out

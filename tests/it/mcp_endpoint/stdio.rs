@@ -98,3 +98,22 @@ async fn stdio_serves_the_tools_as_a_user_or_a_role() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_export_is_saved_to_a_file() {
+    let app = TestApp::builder()
+        .collection("shop.items", opted_in("Items."))
+        .documents("shop.items", json!([{"_id": 1}, {"_id": 2}]))
+        .start()
+        .await;
+    let mut client = StdioClient::connect(&app, &["stdio", "--as", "admin"]).await;
+    let arguments = json!({"resource": "/shop/items", "action": "export", "args": {"format": "jsonl"}});
+    let reply = client.call("tools/call", json!({"name": "read_api", "arguments": arguments})).await;
+    let result: Value = serde_json::from_str(reply["content"][0]["text"].as_str().unwrap()).unwrap();
+    let path = result["body"]["path"].as_str().unwrap();
+    assert_eq!(
+        (std::fs::read_to_string(path).unwrap().as_str(), &result["body"]["rows"]),
+        ("{\"_id\":2}\n{\"_id\":1}\n", &json!(2))
+    );
+    std::fs::remove_file(path).unwrap();
+}

@@ -30,7 +30,7 @@ async fn actions_say_what_they_depend_on_and_what_the_server_sets() {
 
     let analyst = app.user("analyst").agent().await;
     let context = analyst.context("/shop/items").await.unwrap();
-    assert_eq!(action_names(&context), ["query", "get"]);
+    assert_eq!(action_names(&context), ["query", "get", "values", "explain", "export"]);
     assert_eq!(context["actions"]["query"]["depends_on"], json!(["filter"]));
     assert_eq!(context["actions"]["get"]["depends_on"], json!(["id"]));
     analyst.read("/shop/items", "query", json!({"filter": {"qty": 1}})).await.unwrap();

@@ -74,9 +74,9 @@ async fn hidden_rows_are_in_no_read_count_or_aggregation() {
         GET /shop/items/_aggrs/near                               => 200 && ids a
         GET /shop/items/_aggrs/text                               => 200 && ids a b
         GET /shop/items?pipeline=[{$count:'rows'}]                => 200 && [{rows: 2}]
-        GET /shop/items/_aggrs/self                               => 403
+        GET /shop/items/_aggrs/self                               => 200 && ids a b a b
         GET /shop/items/_aggrs/stats                              => 422
-        GET /shop/items?pipeline=[{$unionWith:'items'}]           => 403
+        GET /shop/items?pipeline=[{$unionWith:'items'},{$count:'rows'}] => 200 && [{rows: 4}]
 
         # Only the hidden row has a `qty` of 0, so a failed division would give it away.
         GET /shop/items/_aggrs/divide                             => 200 && ids a b
@@ -164,7 +164,7 @@ async fn hidden_fields_cannot_be_read_tested_sorted_or_moved() {
         GET /shop/items/_aggrs/near                               => 200 && ids s && lacks cost
         GET /shop/items/_aggrs/near-costly                        => 403
         GET /shop/items/_aggrs/text                               => 403
-        GET /shop/items/_aggrs/self                               => 403
+        GET /shop/items/_aggrs/self                               => 200 && ids a b s a b s && lacks cost
         GET /shop/items?pipeline=[{$sortByCount:'$cost'}]         => 200 && [{_id: null, count: 3}]
 
         PATCH /shop/items/a [{$set: {name: '$cost'}}]             => 403

@@ -61,7 +61,10 @@ async fn a_key_can_be_read_only_for_mcp_only_or_short_lived() {
     read_only.post(ORDERS, json!({})).await.expect(403);
     read_only.patch(ORDERS, json!({"mcp.enabled": false})).await.expect(403);
     let agent = read_only.agent().await;
-    assert_eq!(keys_of(&agent.context(ORDERS).await.unwrap()["actions"]), ["get", "query", "size"]);
+    assert_eq!(
+        keys_of(&agent.context(ORDERS).await.unwrap()["actions"]),
+        ["explain", "export", "get", "query", "size", "values"]
+    );
     assert_eq!(agent.call(ORDERS, "create", order.clone()).await.unwrap_err().code, "forbidden");
 
     let mcp_only = holder(&["--mcp-only"]).await;

@@ -60,7 +60,10 @@ async fn a_user_who_may_only_read_serves_reads_and_says_what_is_off() {
     app.expect_log(&["WARN", "read"]).await;
     let agent = app.admin().agent().await;
     assert_eq!(agent.read(ORDERS, "size", json!({})).await.unwrap()["body"], json!({"_size": 1}));
-    assert_eq!(keys_of(&agent.context(ORDERS).await.unwrap()["actions"]), ["get", "query", "size"]);
+    assert_eq!(
+        keys_of(&agent.context(ORDERS).await.unwrap()["actions"]),
+        ["explain", "export", "get", "query", "size", "values"]
+    );
     assert_eq!(agent.call(ORDERS, "delete", json!({"id": "first"})).await.unwrap_err().code, "forbidden");
     app.admin().post(ORDERS, json!({})).await.expect(403);
     assert!(!app.run(&["key", "create", "--user", "admin"]).await.status.success());

@@ -91,7 +91,9 @@ async fn a_read_obeys_permissions_and_the_agent_limits() {
         ("items/_aggrs/at?site=north", north.clone()),
         ("items/_aggrs/at?site=south", json!([])),
     ] {
-        assert_eq!(read(&clerk, &uri(rest)).await.unwrap(), [expected], "{rest}");
+        let contents = read(&clerk, &uri(rest)).await.unwrap();
+        assert_eq!(contents[0], expected, "{rest}");
+        assert_eq!(contents.len() > 1, expected == json!([]), "only an empty answer has hints: {contents:?}");
     }
     for (rest, code) in [
         ("items/i02", -32002),

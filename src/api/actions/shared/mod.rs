@@ -3,11 +3,13 @@
 pub(super) mod params;
 mod reads;
 mod report;
+mod row_source;
 mod stored;
 mod writes;
 
 pub(crate) use reads::{PageChoice, Shaping};
 pub(crate) use report::Report;
+pub(super) use row_source::{RowSource, follows_query, refuse_beside};
 pub(crate) use stored::{Audience, Variables, stream_description, variable_params};
 pub(crate) use writes::{
     UNSUPPORTED_METADATA, WriteOptions, check_same_id, checked_update, storable, whole_document,

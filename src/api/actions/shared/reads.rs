@@ -26,6 +26,10 @@ impl PageChoice {
         })
     }
 
+    pub fn is_given(self) -> bool {
+        self.number.is_some() || self.size.is_some()
+    }
+
     pub fn print(self, request: &mut HttpRequest) {
         request.add("page", self.number);
         request.add("pagesize", self.size);

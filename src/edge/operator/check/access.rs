@@ -1,6 +1,7 @@
-//! Finds resources that no role can reach, and apps that show a role more than its permissions do.
+//! Finds resources that no role can reach, and apps and joins that show a role more than its permissions do.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bson::{Bson, Document};
 use http::Method;
@@ -8,10 +9,11 @@ use http::Method;
 use crate::access::acl::{Gate, Standing};
 use crate::access::auth::Principal;
 use crate::base::namespace::Namespace;
-use crate::config::settings::Settings;
+use crate::config::settings::{Settings, StoredJoins};
 use crate::model::block::McpBlock;
 use crate::model::graphql::{App, RunAs};
-use crate::model::metadata::Collection;
+use crate::model::metadata::{Collection, StoredPipeline};
+use crate::model::pipeline::foreign_collections;
 use crate::model::problem::{Problem, Severity};
 use crate::model::snapshot::Snapshot;
 use crate::request::route::{Place, Route, Target};
@@ -98,8 +100,69 @@ impl Roles<'_> {
                 Place::Stream(uri) => collection.streams.get(uri),
                 _ => None,
             };
+            if let (Place::Aggregation(_), Some(Some(pipeline))) = (&place, pipeline) {
+                self.review_joins(
+                    &format!("{owner}stages"),
+                    collection,
+                    pipeline,
+                    &route.at(place.clone()),
+                    warn,
+                );
+            }
             if let Some(block) = pipeline.and_then(|pipeline| pipeline.as_ref()?.mcp.as_ref()) {
                 self.review_reach(format!("{owner}mcp"), block, &[(Method::GET, route.at(place))], warn);
+            }
+        }
+    }
+
+    /// Lists the roles for which the aggregation at `route` joins more than they may read, or cannot join.
+    fn review_joins(
+        &self,
+        path: &str,
+        collection: &Collection,
+        pipeline: &StoredPipeline,
+        route: &Route,
+        warn: &mut Warn<'_>,
+    ) {
+        let joins = |(stage, _)| {
+            foreign_collections(&collection.ns.db, std::slice::from_ref(stage)).unwrap_or_default()
+        };
+        let targets: BTreeSet<Namespace> = pipeline
+            .template
+            .stages()
+            .flat_map(joins)
+            .filter(|other| !other.writes)
+            .map(|other| other.ns)
+            .collect();
+        let as_author = self.settings.aggregation.stored_joins() == StoredJoins::Author;
+        for (role, caller) in &self.callers {
+            let Some(own) = self.standing(caller, &Method::GET, route) else { continue };
+            let of_collection =
+                self.standing(caller, &Method::GET, &route.at(Place::Itself)).unwrap_or_default();
+            let has_own_permission = own.permissions.iter().any(|permission| {
+                !of_collection.permissions.iter().any(|other| Arc::ptr_eq(other, permission))
+            });
+            for target in &targets {
+                let direct = Route::to_collection(target, &self.settings.mounts);
+                let reads_past = match direct.and_then(|route| self.standing(caller, &Method::GET, &route)) {
+                    None if !as_author => {
+                        let message = format!("fails for the role `{role}`, which may not read {target}");
+                        let fix = "Let that role read it, or set aggregation.stored_joins to `author`.";
+                        warn(path.to_owned(), message, fix.into());
+                        continue;
+                    }
+                    None => true,
+                    Some(standing) => {
+                        let is_restricted = standing.filters_rows() || standing.mask().hides_fields();
+                        as_author && has_own_permission && is_restricted && *target != collection.ns
+                    }
+                };
+                if reads_past {
+                    let message =
+                        format!("lets the role `{role}` join all of {target}, which it may not read");
+                    let fix = "Set aggregation.stored_joins to `caller`, or keep that role from calling it.";
+                    warn(path.to_owned(), message, fix.into());
+                }
             }
         }
     }

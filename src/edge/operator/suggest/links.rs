@@ -6,8 +6,8 @@ use bson::{Bson, Document, doc};
 use mongodb::Client;
 
 use super::sample::Sample;
-use super::{singular, words};
 use crate::base::error::Result;
+use crate::base::names::{singular, words};
 use crate::base::namespace::Namespace;
 use crate::model::schema::FieldType;
 use crate::store::server_error::is_refusal;

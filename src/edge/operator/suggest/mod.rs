@@ -4,7 +4,6 @@ mod links;
 mod params;
 mod sample;
 mod schema;
-mod sensitive;
 
 use std::collections::BTreeMap;
 
@@ -14,13 +13,13 @@ use mongodb::Client;
 
 use self::links::Link;
 use self::sample::Sample;
-use self::sensitive::Sensitivity;
 use crate::base::document::{ETAG, path};
 use crate::base::error::Result;
 use crate::base::namespace::SCHEMAS;
 use crate::config::settings::Settings;
 use crate::model::escape::metadata_from_stored;
 use crate::model::metadata::Collection;
+use crate::model::schema::{Sensitivity, sensitivity_of};
 use crate::model::snapshot::Snapshot;
 
 /// How many documents are read, unless the operator says otherwise.
@@ -58,8 +57,7 @@ pub(crate) async fn suggest(
     let neighbours: Vec<&str> =
         describable(snapshot, settings, &ns.db).map(|other| other.ns.coll.as_str()).collect();
     let links = links::find(client, ns, &sample, &neighbours).await?;
-    let classify =
-        |(path, field)| Some((path, sensitive::classify(&ns.coll, path, field, &sample.values(path))?));
+    let classify = |(path, field)| Some((path, sensitivity_of(&ns.coll, path, field, &sample.values(path))?));
     let sensitive: Vec<(&str, Sensitivity)> = sample.fields.iter().filter_map(classify).collect();
 
     let block = doc! {
@@ -220,35 +218,4 @@ fn outermost<'a>(fields: impl Iterator<Item = &'a (&'a str, Sensitivity)>) -> Ve
         .copied()
         .filter(|at| !paths.iter().any(|other| other != at && path::is_within(at, other)))
         .collect()
-}
-
-/// The lower-case words of a name in any of the usual styles.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lowercase = false;
-    for letter in name.chars() {
-        if !letter.is_alphabetic() || (letter.is_uppercase() && after_lowercase) {
-            spaced.push(' ');
-        }
-        spaced.extend(letter.to_lowercase().filter(|letter| letter.is_alphabetic()));
-        after_lowercase = letter.is_lowercase();
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
-}
-
-/// An English plural's singular, near enough to compare names by.
-fn singular(word: &str) -> String {
-    let endings = [
-        ("ies", "y"),
-        ("sses", "ss"),
-        ("xes", "x"),
-        ("ches", "ch"),
-        ("tuses", "tus"),
-        ("ss", "ss"),
-        ("us", "us"),
-        ("s", ""),
-    ];
-    let shortened =
-        endings.iter().find_map(|(plural, one)| Some(format!("{}{one}", word.strip_suffix(plural)?)));
-    shortened.unwrap_or_else(|| word.to_owned())
 }

@@ -6,10 +6,9 @@ use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::Client;
 
-use crate::base::document::elements;
 use crate::base::error::Result;
 use crate::base::namespace::Namespace;
-use crate::model::schema::Fields;
+use crate::model::schema::{Fields, values_at};
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_TIME: Duration = Duration::from_secs(30);
@@ -44,14 +43,6 @@ impl Sample {
 
     /// Every value at a listed path, through arrays and the keys of maps. Nulls are left out.
     pub fn values(&self, path: &str) -> Vec<&Bson> {
-        let mut objects: Vec<&Document> = self.documents.iter().collect();
-        let mut values = Vec::new();
-        for segment in path.split('.') {
-            let fields = objects.into_iter().flatten().filter(|(key, _)| segment == "*" || *key == segment);
-            values =
-                fields.flat_map(|(_, value)| elements(value)).filter(|value| **value != Bson::Null).collect();
-            objects = values.iter().copied().filter_map(Bson::as_document).collect();
-        }
-        values
+        values_at(&self.documents, path)
     }
 }

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use bson::Bson;
 use regex::RegexSet;
 
-use super::words;
+use crate::base::names::{singular, words};
 use crate::model::schema::{Field, FieldType};
 
 /// Why a field should not reach every agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sensitivity {
+pub(crate) enum Sensitivity {
     Secret,
     Personal,
 }
@@ -81,7 +81,7 @@ const VALUE_FORMS: [(&str, Sensitivity); 6] = [
 ];
 
 /// What the field at `path` of the collection `coll` looks like, if anything.
-pub(super) fn classify(coll: &str, path: &str, field: &Field, values: &[&Bson]) -> Option<Sensitivity> {
+pub(crate) fn sensitivity_of(coll: &str, path: &str, field: &Field, values: &[&Bson]) -> Option<Sensitivity> {
     static FORMS: LazyLock<Option<RegexSet>> =
         LazyLock::new(|| RegexSet::new(VALUE_FORMS.map(|(form, _)| form)).ok());
     if field.only_type() == Some(FieldType::Boolean) {
@@ -98,7 +98,7 @@ pub(super) fn classify(coll: &str, path: &str, field: &Field, values: &[&Bson]) 
         })
     };
     let names_a_person =
-        path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&super::singular(word).as_str()));
+        path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&singular(word).as_str()));
     if (named(&SECRET_WORDS) && field.only_type() != Some(FieldType::Date)) || holds(Sensitivity::Secret) {
         Some(Sensitivity::Secret)
     } else if named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal) {
@@ -113,7 +113,7 @@ mod tests {
     use bson::{Bson, DateTime, doc};
 
     use super::Sensitivity::{Personal, Secret};
-    use super::classify;
+    use super::sensitivity_of;
     use crate::model::schema::Fields;
 
     #[test]
@@ -133,7 +133,11 @@ mod tests {
         ];
         for (coll, path, value, expected) in cases {
             let fields = Fields::from_documents(&[doc! { path: &value }]);
-            assert_eq!(classify(coll, path, fields.get(path).unwrap(), &[&value]), expected, "{coll}.{path}");
+            assert_eq!(
+                sensitivity_of(coll, path, fields.get(path).unwrap(), &[&value]),
+                expected,
+                "{coll}.{path}"
+            );
         }
     }
 }

@@ -1,0 +1,116 @@
+//! Makes a pipeline read a collection as if it held only the caller's rows and fields.
+//!
+//! MongoDB merges neighbouring `$match` stages and runs their conditions in any order, so an `$expr` could run, and
+//! fail, on a hidden row. No `$match` moves above a `$limit`, so one stands between the row filter and any `$expr`.
+//! Conditions that cannot fail go in front of that barrier, where they can use an index.
+
+use bson::{Bson, Document, doc};
+
+use super::scope::Scope;
+use crate::base::document::{all_of, any_leaf, find_key, only_field, single};
+use crate::base::error::{Error, Result};
+use crate::model::pipeline::{Operand, Position, RowFilterPlace, Stage, conjuncts};
+
+/// The comparisons of expressions. They take any two values.
+const COMPARISONS: [&str; 6] = ["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"];
+
+pub(super) fn has_expr(stages: &[Document]) -> bool {
+    stages.iter().any(|stage| find_key(stage, &|key| key == "$expr").is_some())
+}
+
+/// Makes `stages` start from the rows and fields of `scope`. `expr_follows` says that an outer pipeline has an `$expr`
+/// later on, which MongoDB may move into this one.
+pub(super) fn confine(mut stages: Vec<Document>, scope: &Scope, expr_follows: bool) -> Result<Vec<Document>> {
+    if !scope.is_restricted() {
+        return Ok(stages);
+    }
+    if stages.iter().any(|stage| find_key(stage, &|key| key == "$meta").is_some()) {
+        scope.check_unnamed("`$meta`")?;
+    }
+    let mut counts_all_rows =
+        |leaf: &Bson| leaf.as_str().is_some_and(|text| text.starts_with("$$SEARCH_META"));
+    if stages.iter().flat_map(Document::values).any(|body| any_leaf(body, &mut counts_all_rows)) {
+        return Err(Error::forbidden("`$$SEARCH_META` describes rows that are hidden from you"));
+    }
+    let (mut front, added_fields) = lead(&mut stages, scope)?;
+    if expr_follows || has_expr(&stages) {
+        front.extend(take_harmless_conditions(&mut stages, scope));
+        if scope.hides_rows() && (expr_follows || has_expr(&stages)) {
+            front.push(doc! { "$limit": i64::MAX });
+        }
+    }
+    for projection in scope.mask.projections() {
+        let mut flags = projection.to_flags("");
+        if projection.keeps() {
+            flags.extend(added_fields.iter().map(|field| (field.clone(), Bson::Int32(1))));
+        }
+        front.push(doc! { "$project": flags });
+    }
+    front.extend(stages);
+    Ok(front)
+}
+
+/// Takes from the opening `$match` stages what cannot fail and reads only visible fields, as one stage.
+fn take_harmless_conditions(stages: &mut [Document], scope: &Scope) -> Option<Document> {
+    let mut taken = Vec::new();
+    for filter in stages.iter_mut().map_while(|stage| stage.get_document_mut("$match").ok()) {
+        let (harmless, others): (Vec<_>, Vec<_>) =
+            conjuncts(filter).into_iter().partition(|condition| is_harmless(condition, scope));
+        taken.extend(harmless);
+        *filter = all_of(others);
+    }
+    if taken.is_empty() { None } else { Some(doc! { "$match": all_of(taken) }) }
+}
+
+fn is_harmless(condition: &Document, scope: &Scope) -> bool {
+    let Some(expression) = condition.get("$expr") else {
+        return find_key(condition, &|key| key == "$expr").is_none() && scope.check_filter(condition).is_ok();
+    };
+    let is_readable = |operand| match Operand::of(operand) {
+        Operand::Field(path) => scope.mask.shows(path),
+        Operand::Variable(_) | Operand::Constant(_) => true,
+        Operand::Computed => false,
+    };
+    match expression.as_document().and_then(only_field) {
+        Some((name, Bson::Array(operands))) => {
+            COMPARISONS.contains(&name) && operands.iter().all(is_readable)
+        }
+        _ => false,
+    }
+}
+
+/// The stages that apply the row filter, and the fields that they add. A stage that MongoDB needs first is moved here.
+fn lead(stages: &mut Vec<Document>, scope: &Scope) -> Result<(Vec<Document>, Vec<String>)> {
+    let rows = scope.rows.clone();
+    let (front, added_fields) = match stages.first().map(Stage::of) {
+        Some((Stage { row_filter: RowFilterPlace::InQuery, name, .. }, Bson::Document(options))) => {
+            let query = options.get_document("query").cloned().unwrap_or_default();
+            scope.check_filter(&query)?;
+            match options.get_str("key") {
+                Ok(key) => scope.check_field(key, &format!("in `{name}`"))?,
+                Err(_) => scope.check_unnamed(&format!("`{name}` without `key`"))?,
+            }
+            let outputs = ["distanceField", "includeLocs"]
+                .into_iter()
+                .filter_map(|option| options.get_str(option).ok());
+            let added_fields = outputs.filter(|field| !scope.mask.shows(field)).map(str::to_owned).collect();
+            let mut options = options.clone();
+            options.insert("query", all_of([rows, query]));
+            (vec![single(*name, options)], added_fields)
+        }
+        Some((Stage { body: Position::Filter, .. }, Bson::Document(filter)))
+            if find_key(filter, &|key| key == "$text").is_some() =>
+        {
+            scope.check_filter(filter)?;
+            (vec![doc! { "$match": all_of([rows, filter.clone()]) }], Vec::new())
+        }
+        Some((Stage { row_filter: RowFilterPlace::After, name, .. }, body)) => {
+            scope.check_unnamed(&format!("`{name}`"))?;
+            (vec![single(*name, body.clone()), doc! { "$match": rows }], Vec::new())
+        }
+        // Even an empty `$match` makes MongoDB refuse stages such as `$collStats`, which must come first.
+        _ => return Ok((vec![doc! { "$match": rows }], Vec::new())),
+    };
+    stages.remove(0);
+    Ok((front, added_fields))
+}

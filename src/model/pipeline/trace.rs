@@ -1,0 +1,259 @@
+//! Follows fields through filters and stages, and shows an observer each field that is read and each value that is
+//! compared with one.
+
+use bson::{Bson, Document};
+
+use super::{FieldEffect, Origin, Position, Stage, StoredField};
+use crate::base::document::{Projection, elements, path};
+use crate::model::schema::FieldType;
+
+/// What a [`Tracer`] reports to.
+pub(crate) trait Observer {
+    fn reads(&mut self, _field: &Origin) {}
+
+    /// `value` is a literal that is compared with `subject`, which the caller wrote as `name`.
+    fn compares(&mut self, _name: &str, _subject: &Origin, _value: &mut Bson) {}
+}
+
+/// For a caller who wants only the origins.
+impl Observer for () {}
+
+/// Collects the stored fields that are read.
+impl Observer for Vec<StoredField> {
+    fn reads(&mut self, field: &Origin) {
+        self.extend(field.stored().filter(|field| !field.path.is_empty()).cloned());
+    }
+}
+
+/// One walk through a pipeline or a filter.
+pub(crate) struct Tracer<'a> {
+    pub(super) observer: &'a mut dyn Observer,
+    /// Those in scope, the innermost last.
+    pub(super) variables: Vec<(String, Origin)>,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(observer: &'a mut dyn Observer) -> Self {
+        Self { observer, variables: Vec::new() }
+    }
+
+    /// The rows that `stages` make of `rows`.
+    pub fn pipeline(&mut self, stages: &mut Bson, rows: Origin) -> Origin {
+        let stages = stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut);
+        stages.fold(rows, |rows, stage| self.stage(stage, rows))
+    }
+
+    pub fn stage(&mut self, stage: &mut Document, rows: Origin) -> Origin {
+        let kind = Stage::of(stage).0;
+        let Some((_, body)) = stage.iter_mut().next() else { return Origin::Unknown };
+        match (kind.fields, body) {
+            (_, Bson::Document(filter)) if kind.body == Position::Filter => {
+                self.filter("", filter, &rows);
+                rows
+            }
+            (FieldEffect::Keeps, _) => rows,
+            (FieldEffect::Drops, names) => elements(names)
+                .iter()
+                .filter_map(Bson::as_str)
+                .fold(rows, |rows, name| rows.with(name, Origin::Absent)),
+            (FieldEffect::Unwinds, body) => {
+                self.expression(body, &rows);
+                match body.as_document().and_then(|options| options.get_str("includeArrayIndex").ok()) {
+                    Some(index) => rows.with(index, Origin::Typed(FieldType::Integer)),
+                    None => rows,
+                }
+            }
+            (FieldEffect::Sets, Bson::Document(fields)) => self.set("", fields, &rows, rows.clone()),
+            (FieldEffect::Projects, Bson::Document(fields)) => self.project(fields, &rows),
+            (FieldEffect::Groups, Bson::Document(fields)) => self.object(fields, &rows),
+            (FieldEffect::Facets, Bson::Document(facets)) => {
+                facets.iter_mut().fold(Origin::Absent, |made, (name, stages)| {
+                    made.with(name, self.pipeline(stages, rows.clone()))
+                })
+            }
+            (FieldEffect::Joins, Bson::Document(options)) => {
+                let joined = self.joined(options, &rows);
+                match options.get_str("as") {
+                    Ok(name) => rows.with(name, joined),
+                    Err(_) => rows,
+                }
+            }
+            (_, body) => self.reshape(kind.name, body, rows),
+        }
+    }
+
+    /// The stages that the table says may do anything.
+    fn reshape(&mut self, name: &str, body: &mut Bson, rows: Origin) -> Origin {
+        let count = Origin::Typed(FieldType::Integer);
+        match (name, body) {
+            ("$count", Bson::String(field)) => Origin::Absent.with(field, count),
+            ("$sortByCount", key) => {
+                Origin::Absent.with("_id", self.expression(key, &rows)).with("count", count)
+            }
+            ("$replaceWith", root) => self.expression(root, &rows),
+            ("$replaceRoot", Bson::Document(options)) => self.option(options, "newRoot", &rows),
+            ("$unionWith", Bson::String(collection)) => {
+                Origin::either([rows, Origin::documents_of(collection)])
+            }
+            ("$unionWith", Bson::Document(options)) => Origin::either([self.joined(options, &rows), rows]),
+            ("$redact" | "$fill", body) => {
+                self.expression(body, &rows);
+                rows
+            }
+            ("$setWindowFields", Bson::Document(options)) => {
+                self.option(options, "partitionBy", &rows);
+                let outputs = options.get_document_mut("output").into_iter().flat_map(Document::iter_mut);
+                outputs.fold(rows.clone(), |made, (field, function)| {
+                    made.with(field, self.expression(function, &rows))
+                })
+            }
+            ("$geoNear", Bson::Document(options)) => {
+                if let Ok(query) = options.get_document_mut("query") {
+                    self.filter("", query, &rows);
+                }
+                let outputs = ["distanceField", "includeLocs"]
+                    .into_iter()
+                    .filter_map(|name| options.get_str(name).ok());
+                outputs.fold(rows, |rows, field| rows.with(field, Origin::Unknown))
+            }
+            ("$bucket" | "$bucketAuto", Bson::Document(options)) => {
+                let key = self.option(options, "groupBy", &rows);
+                let key_name =
+                    options.get_str("groupBy").unwrap_or("groupBy").trim_start_matches('$').to_owned();
+                if let Some(boundaries) = options.get_mut("boundaries") {
+                    self.observer.compares(&key_name, &key, boundaries);
+                }
+                let made = match options.get_document_mut("output") {
+                    Ok(output) => self.object(output, &rows),
+                    Err(_) => Origin::Absent.with("count", count),
+                };
+                made.with(
+                    "_id",
+                    if name == "$bucket" && !options.contains_key("default") { key } else { Origin::Unknown },
+                )
+            }
+            (_, body) => {
+                self.expression(body, &Origin::Unknown);
+                Origin::Unknown
+            }
+        }
+    }
+
+    /// The rows that a join with these `options` finds.
+    fn joined(&mut self, options: &mut Document, rows: &Origin) -> Origin {
+        let name = options.get_str("from").or_else(|_| options.get_str("coll"));
+        let mut found = name.map_or(Origin::Unknown, Origin::documents_of);
+        for (option, side) in [
+            ("localField", rows),
+            ("foreignField", &found),
+            ("connectToField", &found),
+            ("connectFromField", &found),
+        ] {
+            if let Ok(field) = options.get_str(option) {
+                self.observer.reads(&side.get(field));
+            }
+        }
+        if let Ok(key) = options.get_str("connectToField").map(str::to_owned)
+            && let Some(start) = options.get_mut("startWith")
+        {
+            self.expression(start, rows);
+            self.literal(&key, &found.get(&key), start);
+        }
+        if let Ok(filter) = options.get_document_mut("restrictSearchWithMatch") {
+            self.filter("", filter, &found);
+        }
+        if let Ok(depth) = options.get_str("depthField") {
+            found = found.with(depth, Origin::Typed(FieldType::Integer));
+        }
+        let outer = self.variables.len();
+        self.bind(options.get_mut("let"), rows);
+        if let Some(stages) = options.get_mut("pipeline") {
+            found = self.pipeline(stages, found);
+        }
+        self.variables.truncate(outer);
+        found
+    }
+
+    /// `made`, with `fields` set under `parent` to what they compute from `rows`.
+    fn set(&mut self, parent: &str, fields: &mut Document, rows: &Origin, mut made: Origin) -> Origin {
+        for (key, value) in fields.iter_mut() {
+            let field = path::join(parent, key);
+            made = match value {
+                Bson::Document(inner) if holds_fields(inner) => self.set(&field, inner, rows, made),
+                _ => made.with(&field, self.expression(value, rows)),
+            };
+        }
+        made
+    }
+
+    fn project(&mut self, fields: &mut Document, rows: &Origin) -> Origin {
+        let mut leaves = Vec::new();
+        collect_leaves("", fields, &mut leaves);
+        let is_dropped = |value: &Bson| Projection::flag(value) == Some(false);
+        let only_drops = leaves.iter().all(|(_, value)| is_dropped(value))
+            || leaves.iter().any(|(field, value)| field != "_id" && is_dropped(value));
+        let names_id = leaves.iter().any(|(field, _)| path::root(field) == "_id");
+        let mut made = match (only_drops, names_id) {
+            (true, _) => rows.clone(),
+            (false, true) => Origin::Absent,
+            (false, false) => Origin::Absent.with("_id", rows.get("_id")),
+        };
+        for (field, value) in leaves {
+            let origin = match Projection::flag(value) {
+                Some(true) => rows.get(&field),
+                Some(false) => Origin::Absent,
+                None => self.expression(value, rows),
+            };
+            made = made.with(&field, origin);
+        }
+        made
+    }
+
+    /// A filter on `rows`. Where those are the elements of an array, `parent` is its name.
+    pub fn filter(&mut self, parent: &str, filter: &mut Document, rows: &Origin) {
+        self.conditions(parent, rows, filter, Position::ElementMatch);
+    }
+
+    fn conditions(&mut self, name: &str, subject: &Origin, conditions: &mut Document, position: Position) {
+        for (key, value) in conditions.iter_mut() {
+            if key.starts_with('$') {
+                self.condition(name, subject, value, position.under(key));
+                continue;
+            }
+            let field = subject.get(key);
+            self.observer.reads(&field);
+            self.condition(&path::join(name, key), &field, value, position.under(key));
+        }
+    }
+
+    fn condition(&mut self, name: &str, subject: &Origin, value: &mut Bson, position: Position) {
+        if position == Position::Expression {
+            self.expression(value, subject);
+            return;
+        }
+        match (position.holds_conditions(value), value) {
+            (true, Bson::Document(conditions)) => self.conditions(name, subject, conditions, position),
+            (true, Bson::Array(items)) => {
+                items.iter_mut().for_each(|item| self.condition(name, subject, item, position.of_element()));
+            }
+            (false, value) if position.is_in_filter() => self.observer.compares(name, subject, value),
+            _ => {}
+        }
+    }
+}
+
+/// Whether it is a nested list of fields, and not an expression.
+pub(super) fn holds_fields(object: &Document) -> bool {
+    !object.is_empty() && !object.keys().any(|key| key.starts_with('$'))
+}
+
+fn collect_leaves<'d>(parent: &str, fields: &'d mut Document, leaves: &mut Vec<(String, &'d mut Bson)>) {
+    for (key, value) in fields.iter_mut() {
+        let field = path::join(parent, key);
+        if !value.as_document().is_some_and(holds_fields) {
+            leaves.push((field, value));
+        } else if let Bson::Document(inner) = value {
+            collect_leaves(&field, inner, leaves);
+        }
+    }
+}
