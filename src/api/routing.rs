@@ -17,7 +17,8 @@ use crate::api::operation::Operation;
 use crate::api::request::Request;
 use crate::base::document::path;
 use crate::base::error::{Error, Result};
-use crate::base::namespace::{Owner, PROPERTIES, check_db};
+use crate::base::namespace::{Owner, PROPERTIES};
+use crate::config::settings::Settings;
 use crate::request::http::HttpForm;
 use crate::request::route::{Place, Route, Target};
 
@@ -34,7 +35,7 @@ pub(crate) fn authorize(
     }
     let grant = Gate { snapshot, settings, principal }.admit(&request.method, route, request)?;
     if let Some(arguments) = &request.arguments {
-        owner_of(route)?;
+        owner_of(route, settings)?;
         return arguments.clone().authorize(context, &grant);
     }
     let mut parameters = Parameters { request: request.http(), settings, route };
@@ -46,7 +47,7 @@ pub(crate) fn authorize(
         return Err(Error::unsupported("CSV import is not supported")
             .with_hint("POST a JSON array to the collection."));
     }
-    if let Some(manage) = management::read(&mut parameters, owner_of(route)?, context)? {
+    if let Some(manage) = management::read(&mut parameters, owner_of(route, settings)?, context)? {
         return Ok(Operation::Manage(grant.manage(manage)));
     }
     read_arguments(parameters, context)?.authorize(context, &grant)
@@ -81,21 +82,21 @@ pub(crate) fn read_arguments(
 }
 
 /// Refuses reserved and illegal names, and gives the database or collection that the route is in.
-pub(crate) fn owner_of(route: &Route) -> Result<Option<Owner>> {
+pub(crate) fn owner_of(route: &Route, settings: &Settings) -> Result<Option<Owner>> {
     let unsupported = |feature: &str| Err(Error::unsupported(format!("{feature} not supported")));
     match (&route.target, route.segments.first().map(String::as_str)) {
         (_, Some("_sessions")) => unsupported("Client sessions and transactions are"),
-        (Target::Collection(ns, _), _) if ns.coll.ends_with(".files") => {
-            unsupported("GridFS file buckets are")
-        }
+        (Target::Collection(ns, _), _) if ns.is_bucket() => unsupported("GridFS file buckets are"),
         (Target::Nowhere, _) if route.segments.iter().any(|segment| segment.ends_with(".files")) => {
             unsupported("GridFS file buckets are")
         }
         (Target::Collection(_, Place::Document(id)), _) if path::is_within(id, PROPERTIES) => {
             Err(Error::forbidden("This id is reserved"))
         }
-        (Target::Collection(ns, _), _) => ns.check().map(|()| Some(Owner::Collection(ns.clone()))),
-        (Target::Database(db, _), _) => check_db(db).map(|()| Some(Owner::Database(db.clone()))),
+        (Target::Collection(ns, _), _) => {
+            settings.check_namespace(ns).map(|()| Some(Owner::Collection(ns.clone())))
+        }
+        (Target::Database(db, _), _) => settings.check_db(db).map(|()| Some(Owner::Database(db.clone()))),
         _ => Ok(None),
     }
 }

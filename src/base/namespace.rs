@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 
-/// The database that holds Docent's own state.
+/// The usual name of the database that holds Docent's own records. It stays reserved when a setting names another.
 pub(crate) const STATE_DB: &str = "docent";
 /// The collection that holds a database's metadata.
 pub(crate) const PROPERTIES: &str = "_properties";
@@ -32,6 +32,11 @@ impl Namespace {
             || self.coll == PROPERTIES
             || self.coll.starts_with("system.")
             || self.coll.ends_with(".chunks")
+    }
+
+    /// Whether it is the metadata of a GridFS bucket, which no route serves.
+    pub fn is_bucket(&self) -> bool {
+        self.coll.ends_with(".files")
     }
 
     /// Refuses a name that MongoDB does not allow, or that is reserved.

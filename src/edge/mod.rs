@@ -1,5 +1,6 @@
 //! Sockets, pages and commands.
 
+pub(crate) mod check;
 pub(crate) mod cli;
 pub(crate) mod console;
 pub(crate) mod demo;

@@ -5,6 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use bson::Document;
 use indexmap::IndexMap;
 
+use super::description;
+
 use crate::config::settings::Settings;
 use crate::model::permission::Predicate;
 use crate::model::pipeline::{Parameter, ValueType};
@@ -72,6 +74,19 @@ pub(crate) struct McpBlock {
 }
 
 impl McpBlock {
+    /// The block of a collection that `--expose` names, and that has none of its own.
+    pub fn drafted(coll: &str) -> Self {
+        Self {
+            enabled: true,
+            description: description::of_collection(coll, &[]),
+            aggregate: true,
+            values: true,
+            // Only another provider's resource has the revision 0.
+            revision: 1,
+            ..Self::default()
+        }
+    }
+
     /// Whether `actions` has this one, or is not set.
     pub fn lists(&self, action: &str) -> bool {
         self.actions.as_ref().is_none_or(|actions| actions.contains(&action))

@@ -3,6 +3,7 @@
 //! Broken input is normal: compiling gives a value and a list of problems, and the rest loads.
 
 pub(crate) mod block;
+pub(crate) mod description;
 pub(crate) mod escape;
 pub(crate) mod graphql;
 pub(crate) mod metadata;

@@ -8,6 +8,8 @@ use imbl::OrdMap;
 use crate::base::namespace::{Namespace, Owner};
 use crate::config::settings::Settings;
 use crate::model::graphql::Apps;
+use crate::model::metadata::Draft;
+use crate::model::metadata::Findings;
 use crate::model::metadata::{Collection, CollectionInfo, DatabaseMetadata, SchemaStore};
 use crate::model::note::Note;
 use crate::model::permission::Acl;
@@ -28,6 +30,8 @@ pub(crate) struct Snapshot {
     pub acl: Arc<Acl>,
     pub apps: Arc<Apps>,
     pub notes: OrdMap<Namespace, Arc<[Note]>>,
+    /// Whether MongoDB is a standalone server, which has no transactions.
+    pub is_standalone: bool,
 }
 
 impl Snapshot {
@@ -115,7 +119,7 @@ impl Snapshot {
         let is_gone = info.is_none() && stored.is_none();
         let is_known =
             self.collection(&ns).map_or(is_gone, |known| known.comes_from(info.as_ref(), stored.as_ref()));
-        if ns.is_reserved() || is_known {
+        if settings.is_reserved(&ns) || is_known {
             return false;
         }
         if is_gone {
@@ -126,10 +130,55 @@ impl Snapshot {
         true
     }
 
+    /// Makes `stored` the permissions. Returns whether anything changed.
+    pub fn set_permissions(&mut self, stored: Vec<Document>, settings: &Settings) -> bool {
+        let Some(acl) = self.acl.updated(stored, settings) else { return false };
+        self.acl = Arc::new(acl);
+        true
+    }
+
+    /// Makes `stored` the GraphQL apps. Returns whether anything changed.
+    pub fn set_apps(&mut self, stored: Vec<Document>, settings: &Settings) -> bool {
+        let Some(apps) = self.apps.updated(stored, settings) else { return false };
+        self.apps = Arc::new(apps);
+        true
+    }
+
+    /// Adds what a sample of `sampled` found, if that collection is still there. Returns whether anything is new.
+    pub fn add_findings(&mut self, sampled: &Collection, findings: Findings, settings: &Settings) -> bool {
+        let Some(known) = self.collection(&sampled.ns).filter(|known| known.is_same_as(sampled)).cloned()
+        else {
+            return false;
+        };
+        let findings = match &known.draft {
+            Some(earlier) => earlier.findings.and(findings),
+            None => findings,
+        };
+        if let Some(earlier) = known.draft.as_ref().filter(|earlier| earlier.findings == findings) {
+            earlier.renew();
+            return false;
+        }
+        let mut collection = Collection::compile(
+            known.ns.clone(),
+            known.info.clone(),
+            known.stored(),
+            &mut self.schemas,
+            settings,
+        );
+        collection.add_draft(Arc::new(Draft::new(findings)));
+        self.insert(collection);
+        true
+    }
+
+    fn insert(&mut self, collection: Collection) {
+        let Namespace { db, coll } = collection.ns.clone();
+        self.databases.entry(db).or_default().collections.insert(coll, Arc::new(collection));
+    }
+
     /// A copy that has `collection` in place of its namesake, to try a change on.
     pub fn with_collection(&self, collection: Collection) -> Self {
-        let (mut copy, ns) = (self.clone(), collection.ns.clone());
-        copy.databases.entry(ns.db).or_default().collections.insert(ns.coll, Arc::new(collection));
+        let mut copy = self.clone();
+        copy.insert(collection);
         copy
     }
 
@@ -155,9 +204,13 @@ impl Snapshot {
         stored: Option<Document>,
         settings: &Settings,
     ) {
-        let collection = Collection::compile(ns.clone(), info, stored, &mut self.schemas, settings);
+        let mut collection = Collection::compile(ns.clone(), info, stored, &mut self.schemas, settings);
+        let earlier = self.collection(&ns).filter(|earlier| earlier.is_same_as(&collection));
+        if let Some(draft) = earlier.and_then(|earlier| earlier.draft.clone()) {
+            collection.add_draft(draft);
+        }
         collection.problems.log(&ns);
         tracing::debug!(collection = %ns, "compiled");
-        self.databases.entry(ns.db).or_default().collections.insert(ns.coll, Arc::new(collection));
+        self.insert(collection);
     }
 }

@@ -50,16 +50,16 @@ impl WriteOutcome {
     }
 }
 
-/// What a write did. A `version` is the `_etag` that it gave its documents.
+/// What a write did. A `version` is the ETag that its documents have now, where that is known.
 #[derive(Clone, Debug)]
 pub(crate) enum Written {
     Inserted {
         id: Bson,
-        version: ObjectId,
+        version: Option<String>,
     },
     Changed {
         id: Bson,
-        version: ObjectId,
+        version: Option<String>,
     },
     Deleted {
         id: Bson,
@@ -68,7 +68,7 @@ pub(crate) enum Written {
     Batch {
         counts: Counts,
         ids: Vec<Bson>,
-        version: ObjectId,
+        version: Option<String>,
         failures: Vec<WriteFailure>,
     },
     /// A filter chose the documents. `ids` is empty unless they were read first.

@@ -45,6 +45,8 @@ pub(crate) struct ResultPolicy {
     pub setting: &'static str,
     pub graphql: GraphQlReplies,
     pub exports: Exports,
+    /// Whether a document comes with its ETag.
+    pub versions: bool,
 }
 
 /// How an export reaches its caller.
@@ -128,6 +130,7 @@ impl Profile {
                 setting: "max_response_bytes",
                 graphql: GraphQlReplies::Verbatim,
                 exports: Exports::Streamed,
+                versions: true,
             },
             writes: WritePolicy::default(),
         }
@@ -150,6 +153,7 @@ impl Profile {
                 setting: "max_result_bytes",
                 graphql: GraphQlReplies::DataOrError,
                 exports: Exports::HandedOver,
+                versions: false,
             },
             writes,
         }

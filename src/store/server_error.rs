@@ -27,6 +27,7 @@ pub(crate) enum ServerCode {
     NoMatchingDocument = 47,
     NamespaceExists = 48,
     MaxTimeExpired = 50,
+    ShardKeyNotFound = 61,
     WriteConcernFailed = 64,
     ImmutableField = 66,
     IndexOptionsConflict = 85,
@@ -49,6 +50,8 @@ pub(crate) enum ServerCode {
     ChangeStreamHistoryLost = 286,
     NoQueryExecutionPlans = 291,
     ExceededMemoryLimitWithoutDisk = 292,
+    /// Atlas's shared tiers use this for whatever they do not allow.
+    AtlasError = 8000,
     SocketException = 9001,
     NotWritablePrimary = 10107,
     ObjectTooLarge = 10334,
@@ -83,7 +86,7 @@ pub(crate) fn is_refusal(error: &mongodb::error::Error) -> bool {
 }
 
 pub(crate) fn is_unauthorized(error: &mongodb::error::Error) -> bool {
-    ServerCode::of(error) == Some(ServerCode::Unauthorized)
+    matches!(ServerCode::of(error), Some(ServerCode::Unauthorized | ServerCode::AtlasError))
 }
 
 pub(crate) fn is_duplicate_key(error: &mongodb::error::Error) -> bool {
@@ -181,7 +184,15 @@ fn wording(code: Option<ServerCode>, text: &str) -> (ErrorCode, &'static str) {
         NamespaceExists | IndexOptionsConflict | IndexKeySpecsConflict => {
             (Conflict, "That name is already in use, with other options")
         }
-        Unauthorized | AuthenticationFailed => (Forbidden, "The server's MongoDB user may not do this"),
+        AtlasError if text.contains("quota") => {
+            (ErrorCode::LimitExceeded, "The cluster is past its Atlas quota")
+        }
+        ShardKeyNotFound => {
+            (InvalidArgument, "On this sharded cluster, the write must name the whole shard key")
+        }
+        Unauthorized | AuthenticationFailed | AtlasError => {
+            (Forbidden, "The server's MongoDB user may not do this")
+        }
         ImmutableField => (Forbidden, "An immutable field, such as _id, cannot be changed"),
         DocumentValidationFailure => {
             (ErrorCode::SchemaViolation, "The document fails MongoDB's validator for this collection")

@@ -67,13 +67,13 @@ impl Grant<'_> {
 
 impl AuthorGrant<'_> {
     pub fn readable(self, ns: &Namespace) -> Result<Readable> {
-        ns.check()?;
+        self.0.settings.check_namespace(ns)?;
         let scope = Scope { rows: Document::new(), mask: Mask::new(self.0.password_guard(ns)) };
         Ok(Readable { ns: ns.clone(), scope })
     }
 
     pub fn write(self, write: Write) -> Result<Authorized<BoundWrite>> {
-        write.ns.check()?;
+        self.0.settings.check_namespace(&write.ns)?;
         self.0.check_writable()?;
         if self.0.settings.is_control(&write.ns) || write.ns.coll == SCHEMAS {
             return Err(Error::forbidden(format!("A function cannot write `{}`", write.ns.coll)));

@@ -7,6 +7,8 @@
 use bson::{Bson, Document, doc};
 
 use super::scope::Scope;
+use crate::base::document::Mask;
+use crate::base::document::Projection;
 use crate::base::document::{all_of, any_leaf, find_key, only_field, single};
 use crate::base::error::{Error, Result};
 use crate::model::pipeline::{Operand, Position, RowFilterPlace, Stage, conjuncts};
@@ -50,16 +52,41 @@ pub(super) fn confine(mut stages: Vec<Document>, scope: &Scope, expr_follows: bo
     Ok(front)
 }
 
-/// Takes from the opening `$match` stages what cannot fail and reads only visible fields, as one stage.
+/// Takes from the opening `$match` stages what cannot fail and reads only visible fields, as one stage. A `$sort`, and
+/// a `$project` that only keeps or drops fields, may stand before them.
 fn take_harmless_conditions(stages: &mut [Document], scope: &Scope) -> Option<Document> {
     let mut taken = Vec::new();
-    for filter in stages.iter_mut().map_while(|stage| stage.get_document_mut("$match").ok()) {
+    // What a condition may read and still mean the same in front.
+    let mut scope = scope.clone();
+    for stage in stages {
+        let filter = match stage.iter_mut().next().map(|(name, body)| (name.as_str(), body)) {
+            Some(("$match", Bson::Document(filter))) => filter,
+            Some(("$sort", _)) => continue,
+            Some(("$project", Bson::Document(flags))) if let Some(kept) = whole_fields(flags) => {
+                scope.mask = Mask::new(scope.mask.projections().iter().cloned().chain(kept));
+                continue;
+            }
+            _ => break,
+        };
         let (harmless, others): (Vec<_>, Vec<_>) =
-            conjuncts(filter).into_iter().partition(|condition| is_harmless(condition, scope));
+            conjuncts(filter).into_iter().partition(|condition| is_harmless(condition, &scope));
         taken.extend(harmless);
         *filter = all_of(others);
     }
     if taken.is_empty() { None } else { Some(doc! { "$match": all_of(taken) }) }
+}
+
+/// What a `$project` leaves, if it only keeps or drops top-level fields.
+fn whole_fields(flags: &Document) -> Option<Vec<Projection>> {
+    let mut others = flags.clone();
+    let keeps_id = others.remove("_id").map_or(Some(true), |flag| Projection::flag(&flag))?;
+    let named = Projection::parse(&others).filter(|_| !others.keys().any(|field| field.contains('.')))?;
+    let id = vec!["_id".to_owned()];
+    Some(match (keeps_id, named.keeps()) {
+        (true, true) => vec![Projection::new(true, [named.paths(), &id].concat())],
+        (true, false) => vec![named],
+        (false, _) => vec![named, Projection::new(false, id)],
+    })
 }
 
 fn is_harmless(condition: &Document, scope: &Scope) -> bool {

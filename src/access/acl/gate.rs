@@ -45,6 +45,8 @@ pub(crate) struct Standing {
     pub permissions: Vec<Arc<Permission>>,
     /// The arguments that decide. With none, the answer is "yes".
     pub depends_on: Vec<String>,
+    /// What `--expose` hides, as far as it is known yet.
+    secrets: Option<Projection>,
 }
 
 impl Standing {
@@ -62,7 +64,9 @@ impl Standing {
 
     /// Hides what any of the permissions hides.
     pub fn mask(&self) -> Mask {
-        Mask::new(self.permissions.iter().filter_map(|permission| permission.rules.projection.clone()))
+        let of_permissions =
+            self.permissions.iter().filter_map(|permission| permission.rules.projection.clone());
+        Mask::new(of_permissions.chain(self.secrets.clone()))
     }
 }
 
@@ -100,6 +104,9 @@ impl<'a> Gate<'a> {
             return None;
         }
         let mut standing = Standing::default();
+        if let Target::Collection(ns, _) = &route.target {
+            standing.secrets = self.secret_guard(ns).unwrap_or_default();
+        }
         if self.is_root() {
             return Some(standing);
         }
@@ -131,7 +138,13 @@ impl<'a> Gate<'a> {
         facts: Facts<'f>,
         counts: impl Fn(&Permission) -> bool,
     ) -> impl Iterator<Item = (&'a Arc<Permission>, Verdict)> {
-        let mut candidates = self.snapshot.acl.candidates(self.principal.roles(), facts.route);
+        let (built_in, roles) = if self.principal.is_exposed() {
+            (self.exposed_permission(facts.route), &[][..])
+        } else {
+            (None, self.principal.roles())
+        };
+        let built_in: Option<&'a Arc<Permission>> = built_in;
+        let mut candidates = built_in.into_iter().chain(self.snapshot.acl.candidates(roles, facts.route));
         let mut is_decided = false;
         std::iter::from_fn(move || {
             while !is_decided {
@@ -159,6 +172,10 @@ impl<'a> Gate<'a> {
     /// Refuses every write under `--read-only`, or with a read-only credential.
     pub fn check_writable(&self) -> Result<()> {
         match (self.settings.read_only, self.principal.confinement.read_only) {
+            (true, _) if !self.settings.expose.is_empty() && !self.settings.allow_writes => {
+                Err(Error::forbidden("This server is read-only")
+                    .with_hint("Its operator can add --allow-writes."))
+            }
             (true, _) => Err(Error::forbidden("This server is read-only")),
             (_, true) => Err(Error::forbidden("This credential is read-only")),
             _ => Ok(()),
@@ -224,7 +241,8 @@ impl Grant<'_> {
             Some(permission) => resolve_filter(&permission.rules.read_filter, &self.facts)?,
             None => bson::Document::new(),
         };
-        Ok(Scope { rows, mask: Mask::new(self.projection().into_iter().chain(self.gate.password_guard(ns))) })
+        let projections = [self.projection(), self.gate.password_guard(ns), self.gate.secret_guard(ns)?];
+        Ok(Scope { rows, mask: Mask::new(projections.into_iter().flatten()) })
     }
 
     fn projection(&self) -> Option<Projection> {

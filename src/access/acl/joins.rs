@@ -110,6 +110,9 @@ impl Gate<'_> {
 
     /// Whether any permission that could admit the caller's read of `ns` hides a row or a field.
     fn may_restrict(&self, ns: &Namespace) -> bool {
+        if self.principal.is_exposed() {
+            return true;
+        }
         let Some(route) = Route::to_collection(ns, &self.settings.mounts) else { return false };
         [route.at(Place::AnyDocument), route].iter().any(|route| {
             self.contenders(self.facts(&Method::GET, route, None), |_| true).any(|(permission, _)| {

@@ -7,6 +7,7 @@ mod author;
 mod confine;
 mod evaluate;
 mod explain;
+mod exposure;
 mod facts;
 mod gate;
 mod joins;

@@ -32,7 +32,7 @@ pub(crate) struct BoundFind {
 /// A read of rows, in either of the forms that a caller can write.
 pub(crate) enum BoundRead {
     Find(Box<Authorized<BoundFind>>),
-    Pipeline(Authorized<BoundPipeline>),
+    Pipeline(Box<Authorized<BoundPipeline>>),
 }
 
 impl BoundRead {
@@ -110,7 +110,7 @@ impl Gate<'_> {
         filtered: bool,
         read: impl FnOnce(&Grant<'_>) -> Result<T>,
     ) -> Result<T> {
-        ns.check()?;
+        self.settings.check_namespace(ns)?;
         let denied = || Error::forbidden(format!("You may not read `{}`", ns.coll));
         let route = Route::to_collection(ns, &self.settings.mounts).ok_or_else(denied)?;
         let request = HttpRequest::new(Method::GET, route.path());

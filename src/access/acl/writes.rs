@@ -40,6 +40,7 @@ impl Grant<'_> {
                 merge = Update::parse(resolve_merge(&rules.merge, &self.facts)?)?;
             }
         }
+        self.gate.keep_secrets(&mut write)?;
         let mut blind = false;
         if let Some(update) = write.mutation.update_mut() {
             make_room(update, &mut merge)?;
@@ -109,10 +110,8 @@ impl Grant<'_> {
         }
         let projections =
             readers().map(|reader| reader.rules).chain(own).filter_map(|rules| rules.projection.clone());
-        Ok((
-            Scope { rows, mask: Mask::new(projections.chain(self.gate.password_guard(&write.ns))) },
-            readable,
-        ))
+        let guards = [self.gate.password_guard(&write.ns), self.gate.secret_guard(&write.ns)?];
+        Ok((Scope { rows, mask: Mask::new(projections.chain(guards.into_iter().flatten())) }, readable))
     }
 
     /// Each permission that may admit a GET of `route`. Root is bound by none.

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use bson::DateTime;
 use http::HeaderMap;
 
@@ -10,6 +11,7 @@ use super::outside::Providers;
 use super::throttle::Throttle;
 use super::tokens::{AccessToken, IssuedFor, Provenance, Tokens, Verified};
 use super::{Credential, Passwords, Presented, Principal, Resources, refused};
+use crate::base::crypto::Digest;
 use crate::base::crypto::{Sealer, digest};
 use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
@@ -22,6 +24,8 @@ pub(crate) struct Authenticator {
     passwords: Arc<Passwords>,
     throttle: Throttle,
     providers: Providers,
+    /// The hash of the setting `key`, and whose it is.
+    exposed: Option<(Digest, Principal)>,
     pub(super) tokens: Tokens,
     pub resources: Resources,
 }
@@ -39,7 +43,9 @@ impl Authenticator {
         sealer: &Sealer,
     ) -> anyhow::Result<Self> {
         let resources = Resources::at(settings.public_base());
+        let key = settings.key.as_ref().filter(|_| !settings.expose.is_empty());
         Ok(Self {
+            exposed: key.map(|key| (digest(&[key.expose().trim().as_bytes()]), Principal::exposed())),
             throttle: Throttle::new(settings.auth.failures_per_minute),
             providers: Providers::new(&settings.auth.providers, &resources)?,
             tokens: Tokens::new(settings, &resources, sealer)?,
@@ -94,11 +100,19 @@ impl Authenticator {
 
     /// The user that an operator names, who needs no password.
     pub async fn by_name(&self, name: &str) -> Result<Principal> {
-        let missing = || Error::not_found(format!("{} has no user `{name}`", self.store.users.namespace()));
+        let missing = || match &self.store.settings.catalog {
+            Some(folder) => Error::not_found(format!("{} has no user `{name}`", folder.display())),
+            None => Error::not_found(format!("{} has no user `{name}`", self.store.users.namespace())),
+        };
         Ok(Principal::new(self.local_user(name).await?.ok_or_else(missing)?, Credential::NamedUser))
     }
 
     async fn by_token(&self, token: &str) -> Result<Principal> {
+        if let Some((key, caller)) = &self.exposed
+            && verify_slices_are_equal(key, &digest(&[token.as_bytes()])).is_ok()
+        {
+            return Ok(caller.clone());
+        }
         if let Some((id, secret)) = ApiKey::split(token) {
             let key = self.store.keys.get(id).await?.ok_or_else(refused)?;
             if !key.has_secret(secret) {
@@ -176,7 +190,9 @@ impl Authenticator {
         self.store.health.check()?;
         let name = principal.name();
         let user = match &principal.credential {
-            Credential::Anonymous | Credential::NamedRoles | Credential::Claims => principal.user.clone(),
+            Credential::Anonymous | Credential::NamedRoles | Credential::Claims | Credential::Exposed => {
+                principal.user.clone()
+            }
             Credential::AnyHolder => return Err(refused()),
             Credential::NamedUser => self.user(name).await?,
             Credential::Password => self.user_with_password(name, &password_stamp(&principal.user)).await?,

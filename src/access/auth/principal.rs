@@ -13,6 +13,9 @@ use crate::store::records::Confinement;
 /// The only role of a caller who gave no credential.
 const ANONYMOUS_ROLE: &str = "$unauthenticated";
 
+/// The name and the only role of the caller of `--expose`.
+const EXPOSED_ROLE: &str = "$exposed";
+
 /// What must stay true for a caller to stay signed in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Credential {
@@ -29,6 +32,8 @@ pub(crate) enum Credential {
     NamedUser,
     /// The operator named roles on the command line. There is no user.
     NamedRoles,
+    /// The caller of `--expose`, who reaches what is exposed and nothing else. There is no user.
+    Exposed,
     /// Stands for every user with one role, in `docent check`. It never runs a request.
     AnyHolder,
 }
@@ -76,6 +81,15 @@ impl Principal {
             Arc::new(User::new(format!("role:{}", roles.join(",")), roles, Document::new())),
             Credential::NamedRoles,
         )
+    }
+
+    pub(crate) fn exposed() -> Self {
+        let user = User::new(EXPOSED_ROLE.into(), vec![EXPOSED_ROLE.into()], Document::new());
+        Self::new(Arc::new(user), Credential::Exposed)
+    }
+
+    pub(crate) fn is_exposed(&self) -> bool {
+        self.credential == Credential::Exposed
     }
 
     /// Every user with `role` at once: what a permission reads from the user is unknown rather than missing.

@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use http::Method;
 use serde_json::{Map, Value, json};
 
 use super::known_fields::{KnownFields, ValuesTold};
@@ -10,10 +11,17 @@ use super::mongo::resources_of;
 use super::view::{View, examples_of, under};
 use super::{body_schema, writable};
 use crate::agent::mcp::McpResource;
+use crate::api::actions::ActionEntry;
 use crate::api::actions::{ApiAction, COLLECTION_ACTIONS, Create, Query, UpdateOne};
 use crate::base::ejson::{JsonMode, dates, to_value};
+use crate::base::error::Error;
+use crate::model::description;
 use crate::model::metadata::Collection;
+use crate::model::metadata::Exposure;
+use crate::model::snapshot::Snapshot;
+use crate::request::route::Place;
 use crate::request::route::Route;
+use crate::store::cluster::lacks_replica_set;
 
 const MAX_INDEXES: usize = 12;
 /// Leaves room within 8 KB for what `mcp` adds to every context.
@@ -31,6 +39,9 @@ pub(super) fn build(view: View<'_>, route: &Route, collection: &Collection) -> O
     {
         let (method, route) = action.judged_at(route);
         match view.gate.standing(&method, &route) {
+            Some(_) if let Some(error) = why_impossible(view.gate.snapshot, collection, action) => {
+                resource.impossible.push((action.name(), error));
+            }
             // What another request's permission depends on says nothing about this action's arguments.
             Some(_) if action.judged_as.is_some() => resource.actions.push(action.description.clone()),
             Some(standing) => resource.actions.push(under(&action.description, &standing)),
@@ -38,7 +49,48 @@ pub(super) fn build(view: View<'_>, route: &Route, collection: &Collection) -> O
         }
     }
     resource.subscribable = resource.action(Query::NAME).is_some();
+    if collection.exposure == Exposure::Drafted {
+        resource.description =
+            description::of_collection(&collection.ns.coll, &drafted_fields(view, route, collection));
+    }
     if resource.actions.is_empty() { None } else { Some(resource) }
+}
+
+/// Why MongoDB could never run `action` on `collection`.
+pub(super) fn why_impossible(
+    snapshot: &Snapshot,
+    collection: &Collection,
+    action: &ActionEntry,
+) -> Option<Error> {
+    if !action.description.writes || action.place == Place::Notes {
+        return None;
+    }
+    if snapshot.viewed(&collection.ns).is_some() {
+        return Some(Error::invalid("A view cannot be written"));
+    }
+    if !snapshot.is_standalone {
+        return None;
+    }
+    if action.place == Place::Bulk {
+        return Some(lacks_replica_set("A confirmed write needs a transaction"));
+    }
+    if action.name() == UpdateOne::NAME && collection.schema_source.is_some() {
+        return Some(lacks_replica_set("Validating an update needs a transaction"));
+    }
+    None
+}
+
+/// The fields that `--expose` has seen and that this caller may read. They may come from any row, so a caller from
+/// whom rows are hidden is told of none.
+fn drafted_fields<'a>(view: View<'_>, route: &Route, collection: &'a Collection) -> Vec<&'a str> {
+    let Some(draft) = &collection.draft else { return Vec::new() };
+    let Some(standing) = view.gate.standing(&Method::GET, route).filter(|standing| !standing.filters_rows())
+    else {
+        return Vec::new();
+    };
+    let mask = standing.mask();
+    let fields = draft.findings.fields.iter().map(String::as_str);
+    fields.filter(|field| *field != "_id" && mask.shows(field)).collect()
 }
 
 /// Adds what only a listing needs: the declared fields that this caller may read, and a revision that covers them.
@@ -57,6 +109,7 @@ pub(super) fn with_keywords(
     let declared = collection.declared_fields().into_iter().flat_map(|fields| fields.iter());
     let visible = declared.filter(|(path, _)| mask.as_ref().is_some_and(|mask| !mask.hides(path)));
     resource.keywords = visible.map(|(path, _)| path.to_owned()).collect();
+    resource.keywords.extend(drafted_fields(view, &route, collection).into_iter().map(str::to_owned));
     let mut hasher = DefaultHasher::new();
     let schema = collection.schema().ok().flatten().map(|schema| &schema.inlined);
     (resource.revision, schema, &collection.relations, &mask).hash(&mut hasher);
@@ -86,6 +139,11 @@ pub(super) fn detail(
             "The documents could not be sampled, so `fields` and `indexes` may be incomplete: {}.",
             error.message()
         ));
+    }
+    if !view.gate.disclosed_secrets(collection).is_empty() {
+        resource.warnings.push(
+            "Some fields look like secrets and are hidden. The server's log names them, and --show-field shows one.".into(),
+        );
     }
     if collection.schema().is_err() {
         resource

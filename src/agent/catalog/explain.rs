@@ -2,6 +2,7 @@
 
 use http::Method;
 
+use super::collection::why_impossible;
 use super::stored;
 use crate::access::acl::Gate;
 use crate::api::actions::{
@@ -73,6 +74,12 @@ pub(crate) fn rulings(gate: Gate<'_>, route: &Route) -> Vec<Ruling> {
 fn of_collection(gate: Gate<'_>, block: &McpBlock, route: &Route, action: &'static ActionEntry) -> Ruling {
     if let Some(reason) = action.why_off(block, gate.settings) {
         return Ruling::hidden(action.name(), reason);
+    }
+    if let Target::Collection(ns, _) = &route.target
+        && let Some(error) =
+            gate.snapshot.collection(ns).and_then(|found| why_impossible(gate.snapshot, found, action))
+    {
+        return Ruling::hidden(action.name(), format!("{}.", error.message()));
     }
     let (method, route) = action.judged_at(route);
     Ruling::of(gate, action.name(), &method, &route)

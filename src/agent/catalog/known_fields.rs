@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bson::Bson;
 use bson::Document;
 use http::Method;
 use serde_json::{Map, Value, json};
@@ -11,6 +12,8 @@ use crate::api::dispatch::Api;
 use crate::base::document::{Mask, path};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::Error;
+use crate::base::likeness::Guess;
+use crate::base::likeness::SAME_WORDS;
 use crate::base::nearest::nearest;
 use crate::exec::engine::Sample;
 use crate::model::metadata::Collection;
@@ -33,6 +36,8 @@ pub(super) struct KnownFields {
     /// The same for each collection that the call's pipeline joins.
     pub joined: Vec<KnownFields>,
     is_joined: bool,
+    /// What `--expose` hides, where the caller may be told so.
+    secrets: Vec<String>,
 }
 
 /// How much a context tells of the sampled values.
@@ -54,6 +59,7 @@ impl KnownFields {
             mask,
             failure: sampled.as_ref().err().cloned(),
             sample: sampled.unwrap_or_default(),
+            secrets: view.gate.disclosed_secrets(collection).to_vec(),
             ..Self::default()
         }
     }
@@ -72,6 +78,14 @@ impl KnownFields {
                 self.joined
                     .push(Self { is_joined: true, ..Self::gather(api, view, collection, &route).await });
             }
+        }
+    }
+
+    /// Has the next call learn the collection's fields anew.
+    pub fn expire(&self) {
+        self.sample.expire();
+        if let Some(draft) = self.collection.as_ref().and_then(|collection| collection.draft.as_ref()) {
+            draft.expire();
         }
     }
 
@@ -115,6 +129,18 @@ impl KnownFields {
             }
             Origin::Unknown | Origin::Absent | Origin::Object(_) => None,
         }
+    }
+
+    /// The value that differs from `guess` only in case or accents, where `field` has few and `guess` is none of them.
+    pub fn other_spelling(&self, field: &Origin, guess: &Bson) -> Option<&Bson> {
+        let field = field.stored()?;
+        let known = self.of_collection(&field.collection)?;
+        let few = &known.sample.values.get(&field.path)?.few;
+        if few.contains(guess) || !known.collection.as_ref()?.mcp.as_ref()?.values {
+            return None;
+        }
+        let guess = Guess::new(guess.as_str()?);
+        few.iter().find(|value| guess.likeness(value).is_some_and(|likeness| likeness > SAME_WORDS))
     }
 
     /// What the schema alone says.
@@ -170,6 +196,14 @@ impl KnownFields {
         let names =
             self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name));
         if self.is_unseen(path) { nearest(path, names) } else { None }
+    }
+
+    /// Says so if `path` reads as missing only because it looks like a secret.
+    pub fn secret_hint(&self, path: &str) -> Option<String> {
+        let secret = self.secrets.iter().find(|secret| path::is_within(path, secret))?;
+        Some(format!(
+            "`{secret}` looks like a secret, so it is hidden and reads as missing. The server's --show-field shows it."
+        ))
     }
 
     /// Advice about `path`, if it is unseen.

@@ -6,6 +6,7 @@ mod calls;
 mod collection;
 mod database;
 mod dead_ends;
+pub(crate) mod empty_catalog;
 mod empty_results;
 mod examples;
 pub(crate) mod explain;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bson::Document;
 use futures::StreamExt;
 
 use super::calls::{Answer, ToolRequest};
@@ -14,10 +15,13 @@ use super::tool_input::argument;
 use super::view::{Bases, Pinned, View};
 use super::{aggregation, calls, collection, database, stored, stream, writable};
 use super::{dead_ends, refusals};
+use crate::access::auth::Principal;
+use crate::agent::mcp::CatalogSource;
 use crate::agent::mcp::{
     Call, CallResult, Changes, Descriptor, InvalidationHook, McpAware, McpContext, McpResource,
 };
 use crate::api::actions::{ApiAction, Subscribe};
+use crate::api::dispatch::Reach;
 use crate::api::dispatch::{Api, ApiCall};
 use crate::api::request::Request;
 use crate::base::crypto::Digest;
@@ -28,6 +32,7 @@ use crate::model::pipeline::stages_of;
 use crate::model::snapshot::Snapshot;
 use crate::request::profile::Profile;
 use crate::request::route::{Place, Route, Target};
+use crate::store::drafts::Need;
 
 /// In collections, over all callers.
 const REMEMBERED_COLLECTIONS: u64 = 100_000;
@@ -59,15 +64,44 @@ impl MongoProvider {
         View { gate: self.api.gate(snapshot, &ctx.principal), bases: &self.bases }
     }
 
+    /// `resource`, found again once all that it reaches has been drafted. `None` where nothing is ever drafted.
+    async fn drafted(
+        &self,
+        ctx: &McpContext,
+        resource: &McpResource,
+        reach: Reach<'_>,
+    ) -> Result<Option<Arc<McpResource>>> {
+        if self.api.drafter.is_none() {
+            return Ok(None);
+        }
+        Box::pin(self.api.draft(&ctx.principal, &Pinned::of(resource)?.route, reach)).await?;
+        let found = self.find(ctx, &resource.uri);
+        found.map(Some).ok_or_else(|| Error::new(ErrorCode::UnknownResource, "There is no such resource"))
+    }
+
+    /// [`MongoProvider::drafted`] for the resource of `call`.
+    async fn drafted_call(&self, ctx: &McpContext, mut call: Call) -> Result<Call> {
+        if self.api.drafter.is_some() {
+            let reach =
+                Reach { stages: &self.stages_in(&call), follows_relations: call.args.contains_key("expand") };
+            call.resource = self.drafted(ctx, &call.resource, reach).await?.unwrap_or(call.resource);
+        }
+        Ok(call)
+    }
+
+    /// The call's `pipeline`. One that is malformed is refused later, when the arguments are read.
+    fn stages_in(&self, call: &Call) -> Vec<Document> {
+        let pipeline = argument(call, "pipeline", self.api.settings.limits.max_depth).ok().flatten();
+        pipeline.and_then(|pipeline| stages_of(pipeline).ok()).unwrap_or_default()
+    }
+
     /// What the caller knows of the fields of the collection that `call` is on.
     async fn known_fields(&self, ctx: &McpContext, call: &Call) -> Result<KnownFields> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
         let (collection, _) = place_of(snapshot, route)?;
-        let (view, max_depth) = (self.view(snapshot, ctx), self.api.settings.limits.max_depth);
+        let (view, stages) = (self.view(snapshot, ctx), self.stages_in(call));
         let mut known = KnownFields::gather(&self.api, view, collection, route).await;
-        if let Ok(Some(Ok(stages))) =
-            argument(call, "pipeline", max_depth).map(|pipeline| pipeline.map(stages_of))
-        {
+        if !stages.is_empty() {
             Box::pin(known.gather_joined(&self.api, view, &stages)).await;
         }
         Ok(known)
@@ -127,6 +161,32 @@ pub(super) fn resources_of(view: View<'_>, collection: &Collection) -> impl Iter
 }
 
 #[async_trait]
+impl CatalogSource for MongoProvider {
+    async fn prepare(&self, resources: &[Arc<McpResource>]) -> bool {
+        if self.api.drafter.is_none() {
+            return true;
+        }
+        let namespace_of =
+            |resource: &Arc<McpResource>| match self.bases.route_of(&resource.uri, &self.api)?.target {
+                Target::Collection(ns, Place::Itself) => Some(ns),
+                _ => None,
+            };
+        let names: Vec<_> = resources.iter().filter_map(namespace_of).collect();
+        self.api.draft_briefly(names, Need::Description).await
+    }
+
+    fn why_empty(&self, principal: &Principal) -> Option<String> {
+        let snapshot = self.api.store.latest();
+        let gate = self.api.gate(&snapshot, principal);
+        if gate.is_root() || principal.is_exposed() {
+            Some(super::empty_catalog::why_empty(gate))
+        } else {
+            None
+        }
+    }
+}
+
+#[async_trait]
 impl McpAware for MongoProvider {
     fn register_invalidation_hook(&self, hook: InvalidationHook) {
         self.api.store.on_publish(move || hook.invalidate());
@@ -172,6 +232,9 @@ impl McpAware for MongoProvider {
     }
 
     async fn context(&self, ctx: &McpContext, resource: &McpResource) -> Result<McpResource> {
+        let drafted =
+            self.drafted(ctx, resource, Reach { follows_relations: true, ..Reach::default() }).await?;
+        let resource = drafted.as_deref().unwrap_or(resource);
         let Pinned { snapshot, route } = Pinned::of(resource)?;
         let (view, mut resource) = (self.view(snapshot, ctx), resource.clone());
         if let Target::Database(name, _) = &route.target {
@@ -199,6 +262,7 @@ impl McpAware for MongoProvider {
     }
 
     async fn how_to_call(&self, ctx: &McpContext, call: Call) -> Result<Descriptor> {
+        let call = self.drafted_call(ctx, call).await?;
         let known = self.known_fields(ctx, &call).await?;
         let descriptor =
             ToolRequest::new(&self.api, ctx, &call, Some(&known))?.describe(&self.api, &self.bases)?;
@@ -214,6 +278,7 @@ impl McpAware for MongoProvider {
             return Err(Error::invalid("`subscribe` holds a connection open, so a tool cannot run it")
                 .with_hint("Use the action `poll`, or how_to_call for a WebSocket or SSE request."));
         }
+        let call = self.drafted_call(ctx, call).await?;
         let known = self.known_fields(ctx, &call).await?;
         // Without the sample a repair could be missed, and the answer be wrong.
         if let Some(error) = &known.failure
@@ -230,21 +295,21 @@ impl McpAware for MongoProvider {
         // A write that names a new field always has a hint, so most writes need no second look.
         let may_add_field = call.action.writes && !result.dry_run && !result.hints.is_empty();
         if may_add_field && writable::adds_field(&call, &known, self.api.settings.limits.max_depth) {
-            known.sample.expire();
+            known.expire();
         }
         if (is_empty || dead_ends::has_only_empty_facets(&call, &result)) && call.cursor.is_none() {
             let found = Box::pin(dead_ends::explain(&self.api, &asked, &call, &known)).await;
             for hint in if found.is_empty() { explain_nothing(&call, &known) } else { found } {
-                if !result.hints.contains(&hint) {
-                    result.hints.push(hint);
-                }
+                result.hints.retain(|earlier| !hint.contains(earlier));
+                result.hints.push(hint);
             }
         }
         Ok(result)
     }
 
     async fn subscribe(&self, ctx: &McpContext, resource: &McpResource) -> Result<Changes> {
-        let Pinned { snapshot, route } = Pinned::of(resource)?;
+        let drafted = self.drafted(ctx, resource, Reach::default()).await?;
+        let Pinned { snapshot, route } = Pinned::of(drafted.as_deref().unwrap_or(resource))?;
         let settings = &self.api.settings;
         let call = ApiCall {
             snapshot: snapshot.clone(),

@@ -21,7 +21,8 @@ use crate::request::route::{Place, Target};
 const MAX_CAUSE_CHARS: usize = 300;
 
 /// A part of MongoDB's words, and the cause without any value.
-const CAUSES: [(&str, &str); 13] = [
+const CAUSES: [(&str, &str); 14] = [
+    ("time unit", "Its `unit` is not a unit of time"),
     ("by zero", "It divides by zero in some row"),
     ("Failed to parse", "Some row holds text that cannot be read as that type"),
     ("Error parsing date string", "Some row holds text that cannot be read as a date"),
@@ -39,10 +40,7 @@ const CAUSES: [(&str, &str); 13] = [
 
 /// A part of MongoDB's words, and what to write.
 const REMEDIES: [(&str, &str); 6] = [
-    (
-        "unknown time unit",
-        "The units are year, quarter, month, week, day, hour, minute, second and millisecond.",
-    ),
+    ("time unit", "The units are year, quarter, month, week, day, hour, minute, second and millisecond."),
     ("prefixed with a '$'", "Write a field as \"$name\"."),
     ("by zero", "Guard it with `$cond`."),
     ("no onError value", "Use `$convert` with `onError`, or `$match` those rows out first."),

@@ -162,6 +162,12 @@ impl<'a> Repair<'a> {
 impl Observer for Repair<'_> {
     /// A misspelt field is no error to MongoDB: under `$ne` it matches every row, and its sum is 0.
     fn reads(&mut self, field: &Origin) {
+        if let Some(hint) = field
+            .stored()
+            .and_then(|field| self.known.of_collection(&field.collection)?.secret_hint(&field.path))
+        {
+            return self.hint(hint);
+        }
         if let Some(StoredField { collection, path }) = field.stored().filter(|field| !field.path.is_empty())
             && let Some(known) = self.known.of_collection(collection)
             // A stage may have gathered a field into an array, whose positions the stored field lacks.
@@ -173,7 +179,37 @@ impl Observer for Repair<'_> {
         }
     }
 
+    fn orders(&mut self, name: &str, subject: &Origin, other: &Origin, constant: Option<&Bson>) {
+        let is_scalar =
+            |kind: &FieldType| !matches!(kind, FieldType::Null | FieldType::Array | FieldType::Object);
+        let (Some(own), Some(other)) =
+            (self.known.type_of(subject).filter(is_scalar), self.known.type_of(other).filter(is_scalar))
+        else {
+            return;
+        };
+        // Empty text often stands for a missing value in a field of any type.
+        if own != other && !(own.is_numeric() && other.is_numeric()) && constant != Some(&Bson::from("")) {
+            let spelling =
+                own.wrapper().map_or_else(String::new, |key| format!(", or write {{\"{key}\": …}}"));
+            self.hint(format!(
+                "`{name}` is of type {}, but an expression compares it with a value of type {}, so every row gives the same result. Convert one side with `$convert`{spelling}.",
+                own.name(),
+                other.name()
+            ));
+        } else if let Some(stored) = constant.and_then(|guess| self.known.other_spelling(subject, guess)) {
+            self.hint(format!("`{name}` has {stored}, and an expression compares it with another spelling."));
+        }
+    }
+
     fn compares(&mut self, name: &str, subject: &Origin, value: &mut Bson) {
+        if let Some(reference) = value.as_str().and_then(|text| text.strip_prefix('$'))
+            && (reference.starts_with('$') || self.known.sampled(reference).is_some())
+            && reference.contains(char::is_alphabetic)
+        {
+            self.hint(format!(
+                "In a filter, {value} is just text. Use `$expr` to compare with a field or a variable."
+            ));
+        }
         match (value, self.known.type_of(subject)) {
             (Bson::Document(fields), _) => {
                 fields

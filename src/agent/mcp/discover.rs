@@ -14,8 +14,8 @@ use crate::base::error::{Error, ErrorCode, Result};
 
 const USUAL_LIMIT: u64 = 50;
 const ENVELOPE_BYTES: usize = 500;
-const NO_MATCH: &str =
-    r#","hints":["No resource matches that query, so this is the catalog from its start."]"#;
+const STILL_READING: &str = "The fields of some collections are not known yet, so only their names were searched. Repeat the search to cover more.";
+const NO_MATCH: &str = "No resource matches that query, so this is the catalog from its start.";
 
 /// Where a page of the catalog starts.
 #[derive(Default, Serialize, Deserialize)]
@@ -51,6 +51,13 @@ impl Tools {
             .map_or(Some(PageStart::default()), |cursor| self.sealer.open(&binding, &cursor))
             .ok_or_else(|| Error::invalid("This cursor is not valid for this user, query and kind"))?;
 
+        let all = &self.registry.listing(ctx).resources;
+        let rest = &all[all.partition_point(|resource| Some(&resource.uri) <= start.after.as_ref())..];
+        let is_prepared = self
+            .source
+            .prepare(if query.is_some() { all } else { &rest[..rest.len().min(limit as usize)] })
+            .await;
+
         let listing = self.registry.listing(ctx);
         let mut matching: Vec<&Arc<McpResource>> = listing.resources.iter().collect();
         let mut found: Option<Vec<_>> = query.as_ref().map(|query| listing.search(query).collect());
@@ -67,9 +74,10 @@ impl Tools {
             found.iter_mut().for_each(|found| found.retain(|resource| resource.kind == kind));
         }
         let total = found.as_ref().map_or(matching.len(), Vec::len);
-        let mut hints = "";
+        let mut hint = None;
         match found {
-            Some(found) if found.is_empty() => hints = NO_MATCH,
+            _ if listing.resources.is_empty() => hint = self.source.why_empty(&ctx.principal),
+            Some(found) if found.is_empty() => hint = Some(NO_MATCH.to_owned()),
             Some(found) => matching = found,
             None => {}
         }
@@ -93,6 +101,11 @@ impl Tools {
         } else {
             String::new()
         };
+        let mut hints = Vec::from_iter(hint);
+        if query.is_some() && !is_prepared {
+            hints.push(STILL_READING.to_owned());
+        }
+        let hints = if hints.is_empty() { String::new() } else { format!(r#","hints":{}"#, json!(hints)) };
         Ok(format!(r#"{{"resources":[{}],"total":{total}{cursor}{hints}}}"#, entries.join(",")))
     }
 

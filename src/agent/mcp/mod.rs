@@ -26,4 +26,4 @@ pub(crate) use http::Endpoint;
 pub(crate) use registry::Registry;
 pub(crate) use resource::Transport;
 pub use resource::{Example, McpResource};
-pub(crate) use tools::{Tools, WriteLog};
+pub(crate) use tools::{CatalogSource, Tools, WriteLog};

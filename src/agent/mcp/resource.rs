@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::Descriptor;
+use crate::base::error::Error;
 use crate::request::description::Action;
 
 /// Something that an agent can discover and call.
@@ -29,6 +30,9 @@ pub struct McpResource {
     /// Actions that it has, and that this caller may not take.
     #[serde(skip)]
     pub(crate) withheld: Vec<&'static str>,
+    /// Actions that this caller could take if the database could, each with the error that says why not.
+    #[serde(skip)]
+    pub(crate) impossible: Vec<(&'static str, Error)>,
     /// The names of its fields, for search.
     #[serde(skip)]
     pub(crate) keywords: Vec<String>,
@@ -58,6 +62,7 @@ impl McpResource {
             warnings: Vec::new(),
             subscribable: false,
             withheld: Vec::new(),
+            impossible: Vec::new(),
             keywords: Vec::new(),
             revision: 0,
             pinned: None,
@@ -104,6 +109,10 @@ impl McpResource {
 
     pub(crate) fn action(&self, name: &str) -> Option<&Arc<Action>> {
         self.actions.iter().find(|action| action.name == name)
+    }
+
+    pub(super) fn why_impossible(&self, action: &str) -> Option<&Error> {
+        self.impossible.iter().find(|(name, _)| *name == action).map(|(_, error)| error)
     }
 
     /// Feeds `hasher` everything that a caller should be told has changed.

@@ -27,6 +27,17 @@ pub(crate) trait WriteLog: Send + Sync {
     async fn record(&self, principal: &Principal, resource: &str, action: &str, failure: Option<&Error>);
 }
 
+/// What discovery asks of whatever is behind the catalog, besides its resources.
+#[async_trait]
+pub(crate) trait CatalogSource: Send + Sync {
+    /// Completes the descriptions of these resources, which are about to be listed or searched. Returns whether
+    /// it got to all of them.
+    async fn prepare(&self, resources: &[Arc<McpResource>]) -> bool;
+
+    /// Why this caller's catalog is empty, if they may be told.
+    fn why_empty(&self, principal: &Principal) -> Option<String>;
+}
+
 /// What a tool answers.
 pub(crate) struct ToolAnswer {
     /// Compact JSON.
@@ -47,6 +58,7 @@ pub(crate) struct Tools {
     pub(super) settings: Arc<Settings>,
     pub(super) authenticator: Arc<Authenticator>,
     pub(super) sealer: Arc<Sealer>,
+    pub(super) source: Arc<dyn CatalogSource>,
     log: Arc<dyn WriteLog>,
     limiters: moka::sync::Cache<String, Arc<DefaultDirectRateLimiter>>,
 }
@@ -64,11 +76,12 @@ impl Tools {
         settings: Arc<Settings>,
         authenticator: Arc<Authenticator>,
         sealer: Arc<Sealer>,
+        source: Arc<dyn CatalogSource>,
         log: Arc<dyn WriteLog>,
     ) -> Self {
         let limiters =
             moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(Duration::from_secs(60)).build();
-        Self { registry, metrics: Metrics::default(), settings, authenticator, sealer, log, limiters }
+        Self { registry, metrics: Metrics::default(), settings, authenticator, sealer, source, log, limiters }
     }
 
     /// Runs the tool `name`.
@@ -141,8 +154,13 @@ impl Tools {
         let result = catching_panics(async { self.run(ctx, &found, call?).await }).await;
         let action = found.resource.action(&name);
         let writes = tool == ToolName::Call
-            && action
-                .map_or_else(|| found.resource.withheld.contains(&name.as_str()), |action| action.writes);
+            && action.map_or_else(
+                || {
+                    found.resource.withheld.contains(&name.as_str())
+                        || found.resource.why_impossible(&name).is_some()
+                },
+                |action| action.writes,
+            );
         if writes && (result.is_err() || action.is_none_or(|action| !action.guarded)) {
             self.log.record(&ctx.principal, &found.resource.uri, &name, result.as_ref().err()).await;
         }
@@ -184,6 +202,7 @@ impl Tools {
             Some(action) if action.writes && read_only => return Err(forbidden()),
             Some(action) => action.clone(),
             None if resource.withheld.contains(&name) => return Err(forbidden()),
+            None if let Some(error) = resource.why_impossible(name) => return Err(error.clone()),
             None => {
                 let names = resource
                     .actions

@@ -4,6 +4,7 @@
 //! otherwise worked out from the caller's conditions and the indexes that they may see.
 
 use bson::Document;
+use bson::doc;
 use http::Method;
 use serde::Serialize;
 
@@ -19,6 +20,9 @@ use crate::request::route::{Route, Target};
 
 /// The most indexes that are looked for in one read.
 const MAX_NEEDS: usize = 8;
+/// A read that examines this many documents for each that it returns is wasteful, if they are many in all.
+const WASTEFUL_RATIO: u64 = 20;
+const MANY_EXAMINED: u64 = 1000;
 
 /// The result of `explain`.
 #[derive(Serialize)]
@@ -80,13 +84,20 @@ impl Api {
             }
         };
         let gate = self.gate(&call.snapshot, &call.principal);
+        let examined = examined.filter(|_| !gate.reads_through_view(ns, &stages));
+        let mut advice = self.index_advice(call, ns, &stages).await;
+        let is_wasteful =
+            examined.is_some_and(|count| count > MANY_EXAMINED.max(WASTEFUL_RATIO * measured.returned));
+        if advice.is_none() && is_wasteful && matches!(read, BoundRead::Find(_)) {
+            advice = self.index_advice(call, ns, &in_page_order(stages)).await;
+        }
         let explanation = Explanation {
             plan,
             index: index.filter(|name| plan == PlanKind::Index && is_visible(name)),
             returned: measured.returned,
-            examined: examined.filter(|_| !gate.reads_through_view(ns, &stages)),
+            examined,
             ms: measured.time.as_millis(),
-            advice: self.index_advice(call, ns, &stages).await,
+            advice,
         };
         Ok(Data { json: serde_json::to_string(&explanation).map_err(Error::internal)?, ..Data::default() })
     }
@@ -129,4 +140,16 @@ impl Api {
         };
         Some((self.engine.visible_indexes(&indexed, &mask).await.ok()?, mask))
     }
+}
+
+/// A query's `stages` with the order of its pages, in which `_id` settles ties or stands in for a `sort`.
+fn in_page_order(mut stages: Vec<Document>) -> Vec<Document> {
+    match stages.iter_mut().find_map(|stage| stage.get_document_mut("$sort").ok()) {
+        Some(sort) => {
+            let direction = sort.values().last().cloned().unwrap_or(1.into());
+            sort.entry("_id").or_insert(direction);
+        }
+        None => stages.insert(stages.len().min(1), doc! { "$sort": { "_id": -1 } }),
+    }
+    stages
 }

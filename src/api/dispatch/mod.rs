@@ -1,12 +1,15 @@
 //! Takes a request to its outcome: authorise it, tell the hooks, run it.
 
 mod advice;
+mod catalog_folder;
+mod drafts;
 mod export;
 mod export_link;
 mod hooks;
 mod run_to_end;
 mod subscribe;
 
+pub(crate) use drafts::Reach;
 pub(crate) use export::{Download, Exporter, Handover};
 
 use std::sync::Arc;
@@ -40,6 +43,7 @@ use crate::request::outcome::{Data, Defined, WriteOutcome};
 use crate::request::profile::{GraphQlReplies, Profile};
 use crate::request::route::{Place, Route, Target};
 use crate::store::definitions::Store;
+use crate::store::drafts::Drafter;
 use crate::store::server_error::unreachable;
 
 /// How often a slow operation checks that MongoDB still answers.
@@ -90,6 +94,8 @@ pub(crate) struct Api {
     pub hub: Arc<Hub>,
     pub extensions: Extensions,
     pub exporter: Exporter,
+    /// Set under `--expose`.
+    pub drafter: Option<Arc<Drafter>>,
     /// Shutdown waits for these.
     pub tasks: TaskTracker,
 }
@@ -152,10 +158,14 @@ impl Api {
         budget: &Arc<Budget>,
         progress: &Arc<Progress>,
     ) -> Result<Outcome> {
-        if let Ok(Some(owner)) = owner_of(&call.request.route)
+        if let Ok(Some(owner)) = owner_of(&call.request.route, &self.settings)
             && !call.snapshot.has(&owner)
         {
             call.snapshot = Box::pin(self.discover(&call, &owner)).await?;
+        }
+        self.refuse_what_files_hold(&call)?;
+        if self.drafter.is_some() && Box::pin(self.draft_for_request(&call)).await? {
+            call.snapshot = self.store.snapshot()?;
         }
         let operation = self.authorize(&call)?;
         if !matches!(operation.kind(), OperationKind::Read | OperationKind::Watch) {

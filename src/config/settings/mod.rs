@@ -1,20 +1,28 @@
 //! What an operator can configure. `sources` layers the file, the environment and the flags.
 
 mod aggregation;
+mod exposure;
 mod limits;
 mod sign_in;
 mod sources;
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
+use crate::base::error::Error;
 use crate::base::namespace::Namespace;
+use crate::base::namespace::SCHEMAS;
+use crate::base::namespace::STATE_DB;
+use crate::base::namespace::check_db;
+use crate::base::namespace::is_reserved_db;
 use crate::config::mount::Mount;
 
 pub(crate) use aggregation::{AggregationSettings, StoredJoins};
+pub(crate) use exposure::{CollectionPattern, ShownField};
 pub(crate) use limits::Limits;
 pub(crate) use sign_in::{JwtSettings, Network, OAuthSettings, ProviderSettings, TlsSettings};
 
@@ -28,6 +36,16 @@ pub struct Settings {
     pub(crate) api_url: Option<Url>,
     pub(crate) read_only: bool,
     pub(crate) admin_password: Option<Secret>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) expose: Vec<CollectionPattern>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) show_fields: Vec<ShownField>,
+    pub(crate) allow_writes: bool,
+    /// The bearer key of the caller who reaches what is exposed.
+    pub(crate) key: Option<Secret>,
+    pub(crate) catalog: Option<PathBuf>,
+    /// Where Docent keeps its own records.
+    pub(crate) state_database: String,
     #[serde(deserialize_with = "or_default")]
     pub(crate) allowed_hosts: Vec<String>,
     #[serde(deserialize_with = "or_default")]
@@ -66,6 +84,12 @@ impl Default for Settings {
             api_url: None,
             read_only: false,
             admin_password: None,
+            expose: Vec::new(),
+            show_fields: Vec::new(),
+            allow_writes: false,
+            key: None,
+            catalog: None,
+            state_database: STATE_DB.into(),
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
             trusted_proxies: Vec::new(),
@@ -113,7 +137,63 @@ impl Settings {
         [&self.auth.users, &self.auth.acl, &self.graphql.apps].contains(&ns)
     }
 
+    /// Whether `ns` holds ordinary documents, and so could be a resource.
+    pub(crate) fn may_be_resource(&self, ns: &Namespace) -> bool {
+        !(self.is_reserved(ns) || self.is_control(ns) || ns.coll == SCHEMAS || ns.is_bucket())
+    }
+
+    /// Whether a pattern of `expose` names `ns`.
+    pub(crate) fn exposes(&self, ns: &Namespace) -> bool {
+        self.expose.iter().any(|pattern| pattern.matches(ns)) && self.may_be_resource(ns)
+    }
+
+    /// Whether the cluster is taken as it is: Docent is a guest there, and sets nothing up in it.
+    pub(crate) fn is_guest(&self) -> bool {
+        !self.expose.is_empty() || self.catalog.is_some()
+    }
+
+    /// Whether not even Docent's own records are written.
+    pub(crate) fn writes_nothing(&self) -> bool {
+        !self.expose.is_empty() && (self.read_only || !self.allow_writes)
+    }
+
+    /// The same settings for a command that works on the definitions stored in the cluster.
+    pub(crate) fn on_stored_definitions(self) -> Self {
+        Self { expose: Vec::new(), catalog: None, ..self }
+    }
+
+    /// [`is_reserved_db`], and Docent's own database under whatever name it has.
+    pub(crate) fn is_reserved_db(&self, db: &str) -> bool {
+        is_reserved_db(db) || db.eq_ignore_ascii_case(&self.state_database)
+    }
+
+    /// Whether no route, pipeline or mapping may reach `ns`.
+    pub(crate) fn is_reserved(&self, ns: &Namespace) -> bool {
+        ns.is_reserved() || self.is_reserved_db(&ns.db)
+    }
+
+    /// Refuses a database whose name is illegal or reserved.
+    pub(crate) fn check_db(&self, db: &str) -> crate::base::error::Result<()> {
+        if self.is_reserved_db(db) {
+            return Err(Error::forbidden(format!("`{db}` is reserved")));
+        }
+        check_db(db)
+    }
+
+    /// Refuses a collection whose name is illegal or reserved.
+    pub(crate) fn check_namespace(&self, ns: &Namespace) -> crate::base::error::Result<()> {
+        self.check_db(&ns.db).and_then(|()| ns.check())
+    }
+
     fn check(&self) -> anyhow::Result<()> {
+        if self.state_database != STATE_DB {
+            check_db(&self.state_database).map_err(|error| anyhow::anyhow!("state_database: {error}"))?;
+        }
+        for db in self.expose.iter().filter_map(CollectionPattern::only_database) {
+            self.check_db(db).map_err(|error| anyhow::anyhow!("expose: {error}"))?;
+        }
+        let is_key = |key: &Secret| !key.expose().trim().is_empty() && key.expose().is_ascii();
+        anyhow::ensure!(self.key.as_ref().is_none_or(is_key), "key: give ASCII text that is not blank");
         for (name, url) in [("public_url", &self.public_url), ("api_url", &self.api_url)] {
             let is_base = |url: &Url| {
                 matches!(url.scheme(), "http" | "https")

@@ -1,8 +1,10 @@
 //! Layers the settings: the file, then `DOCENT_*` variables, then flags.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, anyhow, bail};
+use regex::Regex;
 use serde_json::Value;
 
 use super::Settings;
@@ -38,6 +40,9 @@ impl Settings {
         for (name, value) in std::env::vars_os() {
             if let Some(name) = name.to_str().filter(|name| name.starts_with(PREFIX)) {
                 let value = value.to_str().with_context(|| format!("{name} is not UTF-8"))?;
+                if is_service_link(name, value) {
+                    continue;
+                }
                 settings = settings.with_variable(name, value)?;
             }
         }
@@ -51,7 +56,10 @@ impl Settings {
         let mut known = Vec::new();
         collect_variables(&tree, "", &mut known);
         let Some((_, pointer)) = known.iter().find(|(variable, _)| variable == name) else {
-            let guess = nearest(name, known.iter().map(|(variable, _)| variable.as_str()));
+            let guess = match name {
+                "DOCENT_HOST" | "DOCENT_PORT" => Some("DOCENT_LISTEN"),
+                _ => nearest(name, known.iter().map(|(variable, _)| variable.as_str())),
+            };
             bail!(
                 "{name} is not a setting{}",
                 guess.map_or(String::new(), |guess| format!(". Did you mean {guess}?"))
@@ -72,6 +80,16 @@ impl Settings {
             .or_else(|| with(as_list()))
             .with_context(|| format!("{name} does not hold a value of the right type"))
     }
+}
+
+/// Whether Kubernetes set this variable, as it does for a Service named `docent`, `docent-mongo` or the like.
+fn is_service_link(name: &str, value: &str) -> bool {
+    static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)$").ok()
+    });
+    // `DOCENT_PORT=8080` is somebody's guess at a setting.
+    let is_address = ["tcp://", "udp://", "sctp://"].iter().any(|scheme| value.starts_with(scheme));
+    (name.ends_with("_PORT") && is_address) || LINK.as_ref().is_some_and(|link| link.is_match(name))
 }
 
 fn read_file(file: &Path) -> anyhow::Result<Settings> {

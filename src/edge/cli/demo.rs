@@ -6,9 +6,8 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result};
 use clap::Args;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::options::ServerOptions;
+use super::options::{ServerOptions, SourceOptions};
 use super::output::Output;
 use super::process;
 use crate::config::settings::{Secret, Settings};
@@ -26,12 +25,12 @@ pub(super) struct Demo {
 
 impl Demo {
     pub async fn run(self) -> Result<()> {
-        let mut settings = self.options.settings()?;
+        let mut settings = self.options.settings(SourceOptions::default())?.on_stored_definitions();
         process::start_log(&settings.log)?;
         // Closing the terminal must not leave mongod behind either.
-        let (stop, mut hangup) = (process::stop_signal()?, signal(SignalKind::hangup())?);
+        let (stop, hangup) = (process::stop_signal()?, process::terminal_closed()?);
         let mut stop = std::pin::pin!(async {
-            tokio::select! { () = stop => {}, _ = hangup.recv() => {} }
+            tokio::select! { () = stop => {}, () = hangup => {} }
         });
         let listener = bind(&settings.listen).await?;
         settings.bound_to(listener.local_addr()?);

@@ -1,23 +1,14 @@
 //! `docent key`.
 
-use anyhow::{Context, ensure};
-use bson::{DateTime, Document, doc};
-use clap::{Args, Subcommand};
+use anyhow::ensure;
+use bson::DateTime;
+use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::options::ClusterOptions;
+use super::options::AccountOptions;
 use crate::base::ejson::dates;
-use crate::store::cluster::Cluster;
-use crate::store::records::{self, ApiKey, Confinement, Keys};
-
-#[derive(Args)]
-pub(super) struct Common {
-    #[command(flatten)]
-    cluster: ClusterOptions,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
+use crate::edge::operator::Accounts;
+use crate::store::records::{ApiKey, Confinement};
 
 #[derive(Subcommand)]
 pub(super) enum KeyCommand {
@@ -39,7 +30,7 @@ pub(super) enum KeyCommand {
         #[arg(long)]
         mcp_only: bool,
         #[command(flatten)]
-        common: Common,
+        common: AccountOptions,
     },
     /// List keys, without their secrets
     List {
@@ -47,39 +38,26 @@ pub(super) enum KeyCommand {
         #[arg(long)]
         user: Option<String>,
         #[command(flatten)]
-        common: Common,
+        common: AccountOptions,
     },
     /// Revoke a key on every node
     Revoke {
         /// The key's id, or the key itself
         id: String,
         #[command(flatten)]
-        common: Common,
+        common: AccountOptions,
     },
 }
 
 impl KeyCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let (Self::Create { common, .. } | Self::List { common, .. } | Self::Revoke { common, .. }) = &self;
-        let (settings, json) = (common.cluster.settings()?, common.json);
-        let cluster = Cluster::connect(&settings).await?;
-        let writes = !matches!(self, Self::List { .. });
-        ensure!(
-            !writes || cluster.state_writable,
-            "the MongoDB user may not write the `docent` database, where keys are kept"
-        );
-        records::open(&cluster, writes).await?;
-        let keys = Keys::new(&cluster.client);
+        let (settings, json) = (common.settings()?, common.output.json);
+        let mut accounts = Accounts::open(&settings).await?;
         match self {
             Self::Create { user, label, expires, read_only, mcp_only, .. } => {
-                let users = &settings.auth.users;
-                users
-                    .on::<Document>(&cluster.client)
-                    .find_one(doc! { "_id": &user })
-                    .await?
-                    .with_context(|| format!("{users} has no user `{user}`"))?;
                 let (key, token) =
-                    keys.create(&user, label, Confinement { read_only, mcp_only }, expires).await?;
+                    accounts.create_key(&user, label, Confinement { read_only, mcp_only }, expires).await?;
                 if json {
                     let mut created = as_json(&key);
                     created["key"] = token.into();
@@ -90,17 +68,20 @@ impl KeyCommand {
                 }
             }
             Self::List { user, .. } if json => {
-                println!("{}", keys.list(user.as_deref()).await?.iter().map(as_json).collect::<Value>())
+                println!("{}", accounts.keys(user.as_deref()).await?.iter().map(as_json).collect::<Value>())
             }
             Self::List { user, .. } => {
                 println!("{:<16}  {:<16}  {:<18}  {:<24}  LABEL", "ID", "USER", "LIMITS", "EXPIRES");
-                for key in keys.list(user.as_deref()).await? {
+                for key in accounts.keys(user.as_deref()).await? {
                     println!("{}", as_row(&key));
                 }
             }
             Self::Revoke { id, .. } => {
                 let id = ApiKey::split(id.trim()).map_or(id.trim(), |(id, _)| id);
-                ensure!(keys.revoke(id).await?, "there is no such key; `docent key list` shows the ids");
+                ensure!(
+                    accounts.revoke_key(id).await?,
+                    "there is no such key; `docent key list` shows the ids"
+                );
                 if json {
                     println!("{}", json!({ "revoked": id }))
                 } else {

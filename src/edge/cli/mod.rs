@@ -1,5 +1,6 @@
 //! The command line.
 
+mod connect;
 mod demo;
 mod keys;
 mod operate;
@@ -7,6 +8,7 @@ mod options;
 mod output;
 mod process;
 mod serve;
+mod users;
 
 use std::process::ExitCode;
 
@@ -25,13 +27,18 @@ struct Cli {
 enum Command {
     /// Serve MCP at /mcp, and the HTTP API
     Serve(serve::Serve),
-    /// Serve MCP on standard input and output, as one user or role
+    /// Serve MCP on standard input and output
     Stdio(serve::Stdio),
+    /// Print the entry that makes an MCP client start `docent stdio`
+    Connect(connect::Connect),
     /// Serve an example warehouse from a private MongoDB, and print how to connect an agent
     ///
     /// It uses the mongod on PATH, or installs one with micromamba. With --mongo-uri it loads the example
     /// into that cluster instead, which must have no users or permissions yet.
     Demo(demo::Demo),
+    /// Add, list and remove users
+    #[command(subcommand)]
+    User(users::UserCommand),
     /// Create, list and revoke API keys
     #[command(subcommand)]
     Key(keys::KeyCommand),
@@ -55,6 +62,8 @@ impl Command {
         match self {
             Self::Serve(command) => command.run().await,
             Self::Stdio(command) => command.run().await,
+            Self::Connect(command) => command.run(),
+            Self::User(command) => command.run().await,
             Self::Demo(command) => command.run().await,
             Self::Key(command) => command.run().await,
             Self::Suggest(command) => command.run().await,

@@ -10,9 +10,11 @@ use serde_json::json;
 use super::options::ClusterOptions;
 use super::output::{Output, counted};
 use crate::base::ejson::{JsonMode, to_value};
+use crate::edge::check;
 use crate::edge::node::Purpose;
 use crate::edge::operator::suggest::DEFAULT_SAMPLE_SIZE;
-use crate::edge::operator::{Action, Rollout, check, connect, drafts, export};
+use crate::edge::operator::{Action, Rollout, connect, drafts, export};
+use crate::store::folder::Users;
 use crate::store::folder::{self, Finding, Folder, Format};
 
 #[derive(Args)]
@@ -21,12 +23,15 @@ pub(super) struct Suggest {
     /// A database, or one of its collections
     #[arg(value_name = "DB[/COLL]")]
     target: String,
-    /// Write the drafts into this folder, for `docent apply`, instead of printing them
+    /// Write the drafts into this folder, for `--catalog` or `docent apply`, instead of printing them
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Replace the files that the folder already has for these definitions
     #[arg(long, requires = "out")]
     force: bool,
+    /// Enable the drafted blocks, and draft permissions that let the role `reader` read all but the secrets
+    #[arg(long)]
+    enable: bool,
     /// How many documents to read from each collection
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SAMPLE_SIZE, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     sample: u32,
@@ -41,14 +46,14 @@ pub(super) struct Suggest {
 
 impl Suggest {
     pub async fn run(self) -> Result<()> {
-        let node = connect(self.cluster.settings()?, Purpose::Inspect).await?;
-        let (snapshot, settings) = (node.api.store.snapshot()?, &node.settings);
+        let settings = &self.cluster.settings()?;
+        let node = connect(settings.clone(), Purpose::Inspect).await?;
+        let snapshot = node.api.store.snapshot()?;
         let existing = self.out.as_ref().map(|out| Folder::open_for_writing(out, settings.limits.max_depth));
         let existing = existing.transpose()?.unwrap_or_default();
         let progress = |number, total, ns: &_| eprintln!("[{number}/{total}] sampling {ns}");
-        let mut drafts =
-            drafts::draft(&node.cluster.client, &snapshot, settings, &self.target, self.sample, progress)
-                .await?;
+        let order = drafts::Order { target: &self.target, sample_size: self.sample, enables: self.enable };
+        let mut drafts = drafts::draft(&node.cluster.client, &snapshot, settings, order, progress).await?;
         let kept = if self.force { Vec::new() } else { drafts.drop_existing(&existing) };
         let files = folder::render(&drafts.definitions, &drafts.comments, &existing, self.format)?;
 
@@ -194,8 +199,9 @@ pub(super) struct Check {
 impl Check {
     pub async fn run(self) -> Result<()> {
         let settings = self.cluster.settings()?;
-        let report = match &self.dir {
-            Some(dir) => check::folder(&Folder::read(dir, settings.limits.max_depth)?, &settings),
+        let depth = settings.limits.max_depth;
+        let report = match self.dir.as_ref().or(settings.catalog.as_ref()) {
+            Some(dir) => check::folder(&Folder::read(dir, depth)?, &Users::read(dir, depth)?, &settings),
             None => check::cluster(
                 &connect(settings.clone(), Purpose::Inspect).await?.api.store.snapshot()?,
                 &settings,

@@ -4,22 +4,26 @@ use anyhow::Context;
 use clap::Args;
 use tokio::net::TcpListener;
 
-use super::options::ServerOptions;
+use super::options::{Identity, ServerOptions, SourceOptions};
 use super::process;
 use crate::access::auth::Principal;
 use crate::agent::mcp::serve_stdio;
+use crate::base::error::ErrorCode;
 use crate::edge::node::{Docent, Node, Purpose};
 
 #[derive(Args)]
 pub(super) struct Serve {
     #[command(flatten)]
     options: ServerOptions,
+    #[command(flatten)]
+    source: SourceOptions,
 }
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let settings = self.options.settings()?;
+        let settings = self.options.settings(self.source)?;
         process::start_log(&settings.log)?;
+        #[cfg(unix)]
         process::raise_file_limit();
         let listener = TcpListener::bind(&settings.listen)
             .await
@@ -35,24 +39,36 @@ impl Serve {
 pub(super) struct Stdio {
     #[command(flatten)]
     options: ServerOptions,
-    /// Act as this user
-    #[arg(long = "as", value_name = "USER", required_unless_present = "role", conflicts_with = "role")]
-    user: Option<String>,
-    /// Act with this role and no user. Repeat it for several
-    #[arg(long)]
-    role: Vec<String>,
+    #[command(flatten)]
+    source: SourceOptions,
+    #[command(flatten)]
+    identity: Identity,
 }
 
 impl Stdio {
     pub async fn run(self) -> anyhow::Result<()> {
-        let settings = self.options.settings()?;
+        let settings = self.options.settings(self.source)?;
         process::start_log(&settings.log)?;
+        let Identity { user, role } = self.identity;
+        if user.is_none() && role.is_empty() && settings.expose.is_empty() {
+            let advice = "give --expose DB to serve a database as it is, or else --as USER or --role ROLE\n";
+            clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, advice).exit();
+        }
         let stop = process::stop_signal()?;
         let node = Node::start(Docent::new(settings), Purpose::Operate).await?;
-        let principal = match &self.user {
-            Some(name) => node.api.authenticator.by_name(name).await?,
-            None => Principal::with_roles(self.role),
+        let principal = match &user {
+            Some(name) => node.api.authenticator.by_name(name).await.map_err(|error| {
+                if error.code() == ErrorCode::NotFound {
+                    return error.with_hint(
+                        "Add one with `docent user add`, or use --expose DB, which needs no user.",
+                    );
+                }
+                error
+            })?,
+            None if role.is_empty() => Principal::exposed(),
+            None => Principal::with_roles(role),
         };
+        node.report_catalog(principal.clone());
         let served = tokio::select! {
             served = serve_stdio(node.tools.clone(), principal, node.shutdown.clone()) => served,
             () = stop => Ok(()),

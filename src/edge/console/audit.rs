@@ -72,7 +72,10 @@ pub(super) async fn show(visit: &Visit) -> Result<Response> {
             ObjectId::parse_str(before).map_err(|_| Error::invalid("`before` is not a record's id"))?;
         filter.insert("_id", doc! { "$lt": before });
     }
-    let log = records::audit().on::<AuditRecord>(&visit.node.cluster.client);
+    if settings.is_guest() && !visit.node.cluster.state_writable {
+        return Err(Error::not_found("This server stores no audit records").with_hint("They are in its log."));
+    }
+    let log = records::audit(settings).on::<AuditRecord>(&visit.node.cluster.client);
     let found = log.find(filter).sort(doc! { "_id": -1 }).limit(PAGE_ROWS as i64 + 1);
     let mut records: Vec<AuditRecord> =
         found.max_time(settings.limits.http_timeout()).await?.try_collect().await?;

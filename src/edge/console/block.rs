@@ -6,7 +6,7 @@ use super::page::{Fields, link};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
-use crate::edge::operator::check::examples;
+use crate::edge::check::examples;
 use crate::model::escape::{Dots, escape_value, metadata_from_stored, metadata_to_stored, unescape_value};
 use crate::model::metadata::{Collection, DatabaseMetadata};
 use crate::model::problem::{Problem, Problems, Severity};

@@ -113,7 +113,8 @@ pub(super) async fn show(visit: &Visit) -> Result<Response> {
 fn merge_suggestion(stored: Option<Bson>, drafted: Option<Bson>) -> Option<Bson> {
     match (stored, drafted) {
         (Some(Bson::Document(mut block)), Some(Bson::Document(drafted))) => {
-            block.extend(drafted);
+            // Whether agents may write pipelines is one of those restrictions.
+            block.extend(drafted.into_iter().filter(|(field, _)| field != "aggregate"));
             Some(block.into())
         }
         (_, drafted) => drafted,

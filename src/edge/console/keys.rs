@@ -8,6 +8,7 @@ use http::StatusCode;
 use super::page::{Fields, Frame, Visit, moment, render_with};
 use super::view_as::user_names;
 use crate::base::error::{Error, Result};
+use crate::store::definitions::Catalog;
 use crate::store::definitions::Change;
 use crate::store::records::{self, ApiKey, Confinement, Keys};
 
@@ -51,19 +52,27 @@ pub(super) async fn create(visit: &Visit) -> Result<Response> {
 
 pub(super) async fn revoke(visit: &Visit) -> Result<Response> {
     let id = visit.fields.text("id");
-    if !writable_keys(visit)?.revoke(id).await? {
+    let key =
+        visit.node.api.store.keys.get(id).await?.ok_or_else(|| Error::not_found("There is no such key"))?;
+    if !writable_keys(visit, &key.user)?.revoke(id).await? {
         return Err(Error::not_found("There is no such key"));
     }
     let node = &visit.node;
-    node.api.store.refresh(Change::of_write(&records::keys(), Some(id), &node.settings)).await?;
+    node.api
+        .store
+        .refresh(Change::of_write(&records::keys(&node.settings), Some(id), &node.settings))
+        .await?;
     tracing::info!(user = visit.operator.name(), key = id, "revoked a key in the console");
     Ok(Redirect::to("keys?revoked=1").into_response())
 }
 
 async fn list(visit: &Visit, created: Option<Result<String>>) -> Result<Response> {
     let status = if let Some(Err(error)) = &created { error.status() } else { StatusCode::OK };
-    let (keys, users) =
-        (Keys::new(&visit.node.cluster.client).list(None).await?, user_names(&visit.node).await?);
+    let keys = match visit.node.api.store.catalog() {
+        Some(catalog) => catalog.users.keys().cloned().collect(),
+        None => Keys::new(&visit.node.cluster.client, &visit.node.settings).list(None).await?,
+    };
+    let users = user_names(&visit.node).await?;
     let (frame, revoked) = (visit.frame("keys"), visit.fields.has("revoked"));
     let refused = if status == StatusCode::OK { None } else { Some(&visit.fields) };
     render_with(status, &KeysPage { frame, keys, users, created, refused, revoked })
@@ -81,7 +90,8 @@ async fn new_key(visit: &Visit) -> Result<String> {
         return Err(Error::limit(format!("A label may have at most {MAX_LABEL_CHARS} characters")));
     }
     let confinement = Confinement { read_only: fields.has("read_only"), mcp_only: fields.has("mcp_only") };
-    let (key, token) = writable_keys(visit)?.create(owner.name(), label, confinement, expires_at).await?;
+    let (key, token) =
+        writable_keys(visit, owner.name())?.create(owner.name(), label, confinement, expires_at).await?;
     tracing::info!(
         user = visit.operator.name(),
         key = key.id,
@@ -91,12 +101,17 @@ async fn new_key(visit: &Visit) -> Result<String> {
     Ok(token)
 }
 
-fn writable_keys(visit: &Visit) -> Result<Keys> {
-    let cluster = &visit.node.cluster;
-    if !cluster.state_writable {
-        return Err(Error::forbidden(
-            "The MongoDB user may not write the `docent` database, where keys are kept",
-        ));
+/// The keys, if those of `user` can be changed here.
+fn writable_keys(visit: &Visit, user: &str) -> Result<Keys> {
+    let (cluster, settings) = (&visit.node.cluster, &visit.node.settings);
+    if let Some(catalog) = visit.node.api.store.catalog() {
+        return Err(Catalog::refusal(&catalog.file_of_user(user)));
     }
-    Ok(Keys::new(&cluster.client))
+    if !cluster.state_writable {
+        let own = &settings.state_database;
+        return Err(Error::forbidden(format!(
+            "This server may not write the `{own}` database, where keys are kept"
+        )));
+    }
+    Ok(Keys::new(&cluster.client, settings))
 }

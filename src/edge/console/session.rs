@@ -89,7 +89,7 @@ impl Session {
 }
 
 fn receipts(node: &Node) -> mongodb::Collection<Document> {
-    records::receipts().on(&node.cluster.client)
+    records::receipts(&node.settings).on(&node.cluster.client)
 }
 
 fn binding() -> Digest {

@@ -126,6 +126,9 @@ pub(super) async fn call_tool(
 
 /// The first users, to offer in a form. Any other can be typed.
 pub(super) async fn user_names(node: &Node) -> Result<Vec<String>> {
+    if let Some(catalog) = node.api.store.catalog() {
+        return Ok(catalog.users.by_name.keys().take(MAX_OFFERED_USERS as usize).cloned().collect());
+    }
     let users = node.settings.auth.users.on::<Document>(&node.cluster.client);
     let found =
         users.find(doc! {}).projection(doc! { "_id": 1 }).sort(doc! { "_id": 1 }).limit(MAX_OFFERED_USERS);

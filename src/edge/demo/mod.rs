@@ -66,7 +66,7 @@ async fn create_accounts(node: &Node) -> Result<Vec<Account>> {
         EXAMPLE.get_file("demo/users.jsonl").context("the example has no users")?,
         settings.limits.max_depth,
     )?;
-    let (keys, mut accounts) = (Keys::new(&node.cluster.client), Vec::new());
+    let (keys, mut accounts) = (Keys::new(&node.cluster.client, settings), Vec::new());
     for user in &mut users {
         let name = user.get_str("_id")?.to_owned();
         let given = if name == ADMIN { settings.admin_password.as_ref() } else { None };

@@ -14,8 +14,9 @@ use bson::doc;
 use mongodb::Client;
 use tempfile::TempDir;
 
-const PACKAGE: &str = "mongodb=8.0";
-const CACHE_FOLDER: &str = "mongodb-8.0";
+const USUAL_VERSION: &str = "8.0";
+/// Names the release to run, such as `6.0`, in place of any mongod on `PATH`.
+const VERSION_VARIABLE: &str = "MONGODB_VERSION";
 const START_TIMEOUT: Duration = Duration::from_secs(90);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const PORT_ATTEMPTS: usize = 3;
@@ -171,26 +172,33 @@ impl Drop for Mongod {
     }
 }
 
-/// The mongod on `PATH`, else the cached copy, which is installed first if need be.
+/// The mongod on `PATH`, else the cached copy, which is installed first if need be. `MONGODB_VERSION` picks a cached one.
 pub(crate) fn find_or_install() -> Result<PathBuf> {
-    if let Ok(program) = which::which("mongod") {
+    let wanted = std::env::var(VERSION_VARIABLE).ok().filter(|version| !version.is_empty());
+    if wanted.is_none()
+        && let Ok(program) = which::which("mongod")
+    {
         return Ok(program);
     }
+    let version = wanted.as_deref().unwrap_or(USUAL_VERSION);
+    let is_version = version.split('.').all(|part| part.parse::<u16>().is_ok());
+    ensure!(is_version, "{VERSION_VARIABLE} must be a release such as {USUAL_VERSION}");
+    let folder = format!("mongodb-{version}");
     let cache = dirs::cache_dir().context("this user has no cache folder to keep mongod in")?.join("docent");
-    let prefix = cache.join(CACHE_FOLDER);
+    let prefix = cache.join(&folder);
     let program = prefix.join("bin").join("mongod");
     // Present from before an install starts until it ends, so that half an install is never used.
-    let unfinished = cache.join(format!("{CACHE_FOLDER}.unfinished"));
+    let unfinished = cache.join(format!("{folder}.unfinished"));
     let installed = || program.is_file() && !unfinished.exists();
 
     if !installed() {
         let micromamba = which::which("micromamba").ok().context(INSTALL_STEPS)?;
         fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
-        let lock = File::create(cache.join(format!("{CACHE_FOLDER}.lock")))?;
+        let lock = File::create(cache.join(format!("{folder}.lock")))?;
         lock.lock().context("cannot lock the mongod install")?;
         if !installed() {
             File::create(&unfinished)?;
-            install(&micromamba, &prefix)?;
+            install(&micromamba, &prefix, &format!("mongodb={version}"))?;
             ensure!(program.is_file(), "micromamba left no mongod at {}", program.display());
             fs::remove_file(&unfinished)?;
         }
@@ -198,7 +206,7 @@ pub(crate) fn find_or_install() -> Result<PathBuf> {
     Ok(program)
 }
 
-fn install(micromamba: &Path, prefix: &Path) -> Result<()> {
+fn install(micromamba: &Path, prefix: &Path, package: &str) -> Result<()> {
     eprintln!("Installing MongoDB from conda-forge into {} (once; a 110 MB download)", prefix.display());
     if prefix.exists() {
         fs::remove_dir_all(prefix).with_context(|| format!("cannot clear {}", prefix.display()))?;
@@ -206,11 +214,11 @@ fn install(micromamba: &Path, prefix: &Path) -> Result<()> {
     let status = Command::new(micromamba)
         .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
-        .arg(PACKAGE)
+        .arg(package)
         .stdin(Stdio::null())
         .stdout(io::stderr())
         .status()
         .context("cannot run micromamba")?;
-    ensure!(status.success(), "micromamba could not install {PACKAGE} ({status})");
+    ensure!(status.success(), "micromamba could not install {package} ({status})");
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! Builds one running node from its settings, and stops it.
 
 mod builder;
+mod catalog_watch;
+mod first_user;
 mod origin;
+mod report;
 mod requests;
 
 pub use builder::Docent;
@@ -9,26 +12,27 @@ pub use builder::Docent;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use bson::{Document, doc};
+use anyhow::anyhow;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::TaskTracker;
 
+use self::catalog_watch::CatalogWatch;
 use crate::access::auth::oauth::AuthorizationServer;
 use crate::access::auth::{Authenticator, Passwords};
 use crate::agent::catalog::{FunctionProvider, GraphQlProvider, MongoProvider};
 use crate::agent::mcp::{Endpoint, McpAware, Registry, Tools};
 use crate::api::dispatch::{Api, Exporter, Handover};
 use crate::api::extend::Extensions;
-use crate::base::crypto::{Sealer, random_text};
+use crate::base::crypto::Sealer;
 use crate::config::settings::Settings;
 use crate::exec::engine::Engine;
 use crate::exec::streams::Hub;
 use crate::store::cluster::Cluster;
 use crate::store::definitions::{Store, Watcher};
+use crate::store::drafts::Drafter;
 use crate::store::records;
-use crate::store::records::OrphanedKeys;
-use crate::store::server_error::{is_duplicate_key, is_unauthorized};
+use crate::store::records::{Opened, OrphanedKeys};
 
 const DRAIN: Duration = Duration::from_secs(10);
 
@@ -57,7 +61,8 @@ pub(crate) struct Node {
     pub shutdown: CancellationToken,
     /// Parsed once, since every request to `/mcp` may be checked against it.
     public_url: Option<url::Url>,
-    _watcher: AbortOnDropHandle<()>,
+    /// The watchers, and other work that ends with the node.
+    _background: JoinSet<()>,
 }
 
 impl Node {
@@ -66,33 +71,31 @@ impl Node {
         let Docent { mut settings, providers, functions, hooks } = docent;
         let mut extensions = Extensions { hooks, ..Extensions::default() };
         functions.into_iter().try_for_each(|function| extensions.register(function))?;
-        let cluster = Arc::new(Cluster::connect(&settings).await?);
-        settings.read_only |= !cluster.writable;
-        let settings = Arc::new(settings);
-        let sealer = Arc::new(records::open(&cluster, purpose != Purpose::Inspect).await?);
-        let passwords = Arc::new(Passwords::new(settings.auth.bcrypt_cost));
+        let mut cluster = Cluster::connect(&settings).await?;
+        let Opened { sealer, lacks_indexes } =
+            records::open(&mut cluster, &settings, purpose != Purpose::Inspect).await?;
         if purpose != Purpose::Inspect {
-            report_abilities(&cluster, &settings).await;
-            if settings.aggregation.implies_author_joins() {
-                tracing::warn!(
-                    "aggregation.stage_blacklist allows joins and aggregation.stored_joins is not set, so stored joins run with their author's rights; set it to `author` or `caller`"
-                );
-            }
+            report::abilities(&cluster, &settings, lacks_indexes).await;
         }
-        let store = Arc::new(Store::new(cluster.client.clone(), settings.clone()));
-        if purpose == Purpose::Serve
-            && cluster.state_writable
-            && let Some(keys) = OrphanedKeys::open(&cluster.client, &settings.auth.users).await?
-        {
-            // Before a new `admin` could inherit an old one's keys.
-            store.orphaned_keys.get_or_init(|| keys).sweep().await?;
+        settings.read_only |= !cluster.writable || settings.writes_nothing();
+        let (cluster, settings, sealer) = (Arc::new(cluster), Arc::new(settings), Arc::new(sealer));
+        let passwords = Arc::new(Passwords::new(settings.auth.bcrypt_cost));
+        let store = Arc::new(Store::new(&cluster, settings.clone()));
+        if purpose == Purpose::Serve && settings.catalog.is_none() {
+            prepare_accounts(&cluster, &store, &passwords).await?;
         }
-        if purpose == Purpose::Serve && !settings.read_only {
-            create_first_user(&cluster, &settings, &passwords).await?;
-        }
+
+        let mut background = JoinSet::new();
+        let folder = match &settings.catalog {
+            Some(root) => Some(CatalogWatch::start(root, store.clone()).await?),
+            None => None,
+        };
         let watcher = Watcher::start(store.clone(), cluster.dedicated_client(Watcher::MAX_DATABASES + 4)?)
             .await
-            .context("cannot load the metadata")?;
+            .map_err(|error| anyhow!("cannot load the metadata: {}", error.kind))?;
+        if lacks_indexes {
+            background.spawn(records::sweep_expired(cluster.client.clone(), settings.clone()));
+        }
 
         let shutdown = CancellationToken::new();
         let handover = if purpose == Purpose::Serve { Handover::Link } else { Handover::LocalFile };
@@ -114,12 +117,18 @@ impl Node {
             settings: settings.clone(),
             tasks: TaskTracker::new(),
             exporter: Exporter::new(handover, &settings.limits, sealer.clone()),
+            drafter: if settings.expose.is_empty() {
+                None
+            } else {
+                Some(Arc::new(Drafter::new(cluster.client.clone(), store.clone())))
+            },
             store,
             extensions,
         });
+        let mongo = Arc::new(MongoProvider::new(api.clone()));
         let mut all: Vec<Arc<dyn McpAware>> = Vec::new();
         if settings.mongo.mcp {
-            all.push(Arc::new(MongoProvider::new(api.clone())));
+            all.push(mongo.clone());
         }
         if settings.graphql.mcp {
             all.push(Arc::new(GraphQlProvider::new(api.clone())));
@@ -132,6 +141,7 @@ impl Node {
             settings.clone(),
             api.authenticator.clone(),
             sealer.clone(),
+            mongo,
             api.clone(),
         ));
         let oauth = if settings.auth.oauth.enabled && cluster.state_writable {
@@ -145,8 +155,11 @@ impl Node {
         } else {
             None
         };
-        let (mcp, _watcher) =
-            (Endpoint::new(tools.clone(), &shutdown), AbortOnDropHandle::new(tokio::spawn(watcher.run())));
+        let mcp = Endpoint::new(tools.clone(), &shutdown);
+        background.spawn(watcher.run());
+        if let Some(folder) = folder {
+            background.spawn(folder.run());
+        }
         let public_url = settings.public_base().parse().ok();
         Ok(Arc::new(Self {
             settings,
@@ -158,7 +171,7 @@ impl Node {
             oauth,
             shutdown,
             public_url,
-            _watcher,
+            _background: background,
         }))
     }
 
@@ -173,64 +186,17 @@ impl Node {
     }
 }
 
-/// Warns of the features that this cluster, or the MongoDB user's privileges, switch off.
-async fn report_abilities(cluster: &Cluster, settings: &Settings) {
-    if !cluster.writable {
-        tracing::warn!(
-            "the MongoDB user may only read, so the server is read-only: writes, creating API keys, OAuth sign-in and the audit log are off"
-        );
-    } else if !cluster.state_writable {
-        tracing::warn!(
-            "the MongoDB user may not write the `docent` database, so agents' writes, creating API keys, OAuth sign-in and the audit log are off"
-        );
+/// Revokes the keys of users who are gone, and gives a cluster that Docent may set up its first user.
+async fn prepare_accounts(cluster: &Cluster, store: &Store, passwords: &Passwords) -> anyhow::Result<()> {
+    let settings = &store.settings;
+    if cluster.state_writable
+        && let Some(keys) = OrphanedKeys::open(&cluster.client, settings).await?
+    {
+        // Before a new `admin` could inherit an old one's keys.
+        store.orphaned_keys.get_or_init(|| keys).sweep().await?;
     }
-    if !cluster.replicated {
-        tracing::warn!(
-            "MongoDB is standalone, so change streams, validated updates, dry runs and confirmed writes are off; a one-node replica set has them all"
-        );
-    }
-    for (ns, loss) in [
-        (&settings.auth.users, "nobody can sign in"),
-        (&settings.auth.acl, "only the root role has any permission"),
-        (&records::keys(), "API keys do not work"),
-    ] {
-        if ns
-            .on::<Document>(&cluster.client)
-            .find_one(doc! { "_id": "" })
-            .await
-            .is_err_and(|error| is_unauthorized(&error))
-        {
-            tracing::warn!("the MongoDB user may not read {ns}, so {loss}");
-        }
-    }
-}
-
-async fn create_first_user(
-    cluster: &Cluster,
-    settings: &Settings,
-    passwords: &Passwords,
-) -> anyhow::Result<()> {
-    let users = settings.auth.users.on::<Document>(&cluster.client);
-    if !matches!(users.find_one(doc! {}).projection(doc! { "_id": 1 }).await, Ok(None)) {
-        return Ok(());
-    }
-    let password =
-        settings.admin_password.as_ref().map_or_else(random_text::<16>, |given| given.expose().to_owned());
-    let hash = passwords.hash(&password).await.context("DOCENT_ADMIN_PASSWORD")?;
-    match users.insert_one(doc! { "_id": "admin", "password": hash, "roles": [&settings.auth.root_role], "_etag": bson::oid::ObjectId::new() }).await {
-        // Standard output, so that it is not in the log.
-        Ok(_) if settings.admin_password.is_none() => println!("Created the user `admin` with the password {password}\nIt is not shown again."),
-        Ok(_) => tracing::info!("created the user `admin`"),
-        // Another node was first.
-        Err(error) if is_duplicate_key(&error) => {}
-        Err(error) if is_unauthorized(&error) => tracing::warn!("{} is empty, and the MongoDB user may not create the first user", settings.auth.users),
-        Err(error) => return Err(error).context("cannot create the first user"),
-    }
-    // Created now, or writing the first permission or app would answer 404.
-    for ns in [&settings.auth.acl, &settings.graphql.apps] {
-        if let Err(error) = cluster.client.database(&ns.db).create_collection(&ns.coll).await {
-            tracing::debug!(%ns, %error, "the collection was not created");
-        }
+    if !settings.read_only && !settings.is_guest() {
+        first_user::create(cluster, settings, passwords).await?;
     }
     Ok(())
 }

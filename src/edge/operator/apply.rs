@@ -7,13 +7,15 @@ use http::Method;
 
 use super::plan::Change;
 use super::root::unless_changed;
-use super::{Action, RolloutPlan, Root, check, stored};
+use super::{Action, RolloutPlan, Root};
 use crate::api::dispatch::Api;
 use crate::base::error::Result;
+use crate::edge::check;
 use crate::model::problem::{Problem, Severity};
 use crate::model::snapshot::Snapshot;
 use crate::request::http::HttpRequest;
 use crate::request::route::{Place, Target};
+use crate::store::folder::stored;
 use crate::store::folder::{Definitions, Finding, Folder, Key};
 
 /// A plan, and the findings that may block it.

@@ -3,20 +3,36 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use bson::Document;
 use bson::doc;
 use mongodb::Client;
 
-use super::stored;
-use super::suggest::{database_block, describable, suggest};
-use crate::base::error::Error;
+use super::suggest::{Suggestion, add_relation, database_block, describable, is_name_taken, suggest};
+use crate::base::document::path;
+use crate::base::error::{Error, ErrorCode};
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
 use crate::model::metadata::Collection;
 use crate::model::snapshot::Snapshot;
+use crate::request::route::Route;
+use crate::store::folder::stored;
 use crate::store::folder::{Definition, Definitions, Folder, Id, Key};
 
 const REVIEW_NOTE: &str =
     "A draft. Say what the data means in each description, and enable the blocks that agents should get.";
+
+const ENABLED_NOTE: &str = "A draft. Say what the data means in each description.";
+const READER: &str = "reader";
+
+/// What to draft.
+#[derive(Clone, Copy)]
+pub(crate) struct Order<'a> {
+    /// `DB` or `DB/COLLECTION`.
+    pub target: &'a str,
+    pub sample_size: u32,
+    /// Whether new blocks are enabled, and come with permissions to read them.
+    pub enables: bool,
+}
 
 /// Drafted definitions, and what to say above each.
 #[derive(Debug, Default)]
@@ -26,30 +42,56 @@ pub(crate) struct Drafts {
     pub warnings: BTreeMap<Key, Vec<String>>,
 }
 
-/// Drafts `target`, which is `DB` or `DB/COLLECTION`. `progress` hears of each collection, by number and total.
+/// `progress` hears of each collection, by number and total.
 pub(crate) async fn draft(
     client: &Client,
     snapshot: &Snapshot,
     settings: &Settings,
-    target: &str,
-    sample_size: u32,
+    Order { target, sample_size, enables }: Order<'_>,
     mut progress: impl FnMut(usize, usize, &Namespace),
 ) -> Result<Drafts> {
     let (db, coll) = split(target);
     let collections = select(snapshot, settings, db, coll)?;
     let stored = stored::definitions(snapshot);
     let mut drafts = Drafts::default();
+    let note = if enables { ENABLED_NOTE } else { REVIEW_NOTE };
     if coll.is_none() {
         let key = Key::Database(db.to_owned());
         let mut metadata = stored.get(&key).map(|stored| stored.body.clone()).unwrap_or_default();
-        metadata.entry("mcp").or_insert_with(|| database_block(snapshot, settings, db).into());
-        drafts.add(key, metadata, vec![REVIEW_NOTE.into()]);
+        if !metadata.contains_key("mcp") {
+            metadata.insert("mcp", database_block(snapshot, settings, db));
+            path::set(&mut metadata, "mcp.enabled", enables.into())?;
+        }
+        drafts.add(key, metadata, vec![note.into()]);
     }
+    let mut suggestions = Vec::new();
     for (index, collection) in collections.iter().enumerate() {
         let ns = &collection.ns;
         progress(index + 1, collections.len(), ns);
         let suggestion = suggest(client, snapshot, settings, collection, sample_size).await;
-        let mut suggestion = suggestion.with_context(|| format!("cannot sample {ns}"))?;
+        match suggestion {
+            // One view that fails, or one collection that may not be read, must not cost the other drafts.
+            Err(error) if coll.is_none() && error.code() != ErrorCode::Unavailable => {
+                let cause = error.server_text.as_ref().map_or(error.message(), |text| &text.0);
+                drafts.warnings.insert(
+                    Key::Collection(ns.clone()),
+                    vec![format!("It has no draft, because it cannot be sampled: {cause}")],
+                );
+            }
+            suggestion => {
+                suggestions.push((*collection, suggestion.with_context(|| format!("cannot sample {ns}"))?))
+            }
+        }
+    }
+    add_inverse_relations(&mut suggestions);
+    for (collection, mut suggestion) in suggestions {
+        let ns = &collection.ns;
+        if enables && collection.stored_field("mcp").is_none() {
+            path::set(&mut suggestion.metadata, "mcp.enabled", true.into())?;
+            if let Some(permission) = reader_permission(ns, &suggestion.secrets, settings) {
+                drafts.add(Key::Permission(Id(format!("{READER}-{ns}").into())), permission, Vec::new());
+            }
+        }
         if let Some(schema) = suggestion.schema {
             let key_of = |name: &str| Key::Schema { db: db.to_owned(), id: Id(name.into()) };
             let mut name = ns.coll.clone();
@@ -71,11 +113,41 @@ pub(crate) async fn draft(
         drafts.add(
             key.clone(),
             suggestion.metadata,
-            [REVIEW_NOTE.into()].into_iter().chain(suggestion.warnings.clone()).collect(),
+            [note.into()].into_iter().chain(suggestion.warnings.clone()).collect(),
         );
         drafts.warnings.insert(key, suggestion.warnings);
     }
     Ok(drafts)
+}
+
+/// Gives the target of each drafted relation the same link from its own side.
+fn add_inverse_relations(suggestions: &mut [(&Collection, Suggestion)]) {
+    let drafted = suggestions
+        .iter()
+        .flat_map(|(source, drafted)| drafted.relations.iter().map(|relation| (*source, relation.clone())));
+    for (source, relation) in Vec::from_iter(drafted) {
+        let Some((target, drafted)) = suggestions.iter_mut().find(|(other, _)| other.ns == relation.target)
+        else {
+            continue;
+        };
+        let is_taken = |name: &str| is_name_taken(&drafted.metadata, &drafted.fields, name);
+        let inverse = relation.inverse(&source.ns, is_taken);
+        if !is_taken(&inverse.name) && !target.relations.iter().any(|known| known.links_as(&inverse)) {
+            add_relation(&mut drafted.metadata, &inverse);
+        }
+    }
+}
+
+/// A permission to read all of `ns` but its `secrets`, if a mount serves it.
+fn reader_permission(ns: &Namespace, secrets: &[String], settings: &Settings) -> Option<Document> {
+    let path = Route::to_collection(ns, &settings.mounts)?.segments.join("/").replace('\'', "\\'");
+    let mut permission =
+        doc! { "roles": [READER], "predicate": format!("method(GET) and path-prefix('/{path}')") };
+    if !secrets.is_empty() {
+        let hidden: Document = secrets.iter().map(|field| (field.clone(), 0.into())).collect();
+        permission.insert("mongo", doc! { "projectResponse": hidden });
+    }
+    Some(permission)
 }
 
 impl Drafts {

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use bson::{Document, doc};
 use serde::Serialize;
 
-use super::stored;
 use crate::edge::node::Node;
+use crate::store::folder::stored;
 use crate::store::folder::{self, Folder, Format, RenderedFile};
 use crate::store::server_error::is_unauthorized;
 

@@ -1,15 +1,16 @@
-//! The operator's side: drafting definitions, keeping them in files, linting them and applying them.
+//! The operator's side: drafting definitions, keeping them in files and applying them, and managing accounts.
 
+mod accounts;
 mod apply;
-pub(crate) mod check;
 pub(crate) mod drafts;
 pub(crate) mod export;
 
 mod plan;
 mod root;
-mod stored;
+
 pub(crate) mod suggest;
 
+pub(crate) use accounts::Accounts;
 pub(crate) use apply::Rollout;
 pub(crate) use plan::{Action, RolloutPlan};
 pub(crate) use root::{Root, connect};

@@ -20,7 +20,11 @@ use crate::request::route::{Place, Route, Target, render_id};
 
 /// A node that can name everything in the cluster, whatever mounts the server has.
 pub(crate) async fn connect(settings: Settings, purpose: Purpose) -> anyhow::Result<Arc<Node>> {
-    Node::start(Docent::new(Settings { mounts: vec![Mount::unshadowed()], ..settings }), purpose).await
+    Node::start(
+        Docent::new(Settings { mounts: vec![Mount::unshadowed()], ..settings.on_stored_definitions() }),
+        purpose,
+    )
+    .await
 }
 
 /// Sends requests as a caller with the root role.

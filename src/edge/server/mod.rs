@@ -15,6 +15,9 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
+use crate::access::auth::Principal;
+use crate::base::crypto::random_text;
+use crate::config::settings::Secret;
 use crate::edge::node::{Docent, Node, Purpose};
 
 const SWEEP: Duration = Duration::from_secs(10);
@@ -31,7 +34,20 @@ impl Docent {
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         self.settings.bound_to(listener.local_addr()?);
-        Ok(Node::start(self, Purpose::Serve).await?.serve(listener, shutdown).await?)
+        let needs_key = !self.settings.expose.is_empty() && self.settings.key.is_none();
+        if needs_key {
+            self.settings.key = Some(Secret::new(format!("docent_{}", random_text::<32>())));
+        }
+        let node = Node::start(self, Purpose::Serve).await?;
+        node.report_catalog(Principal::with_roles(vec![node.settings.auth.root_role.clone()]));
+        if let Some(key) = node.settings.key.as_ref().filter(|_| needs_key) {
+            // Standard output, so that it is not in the log.
+            let (url, key) = (node.settings.public_base(), key.expose());
+            println!(
+                "Connect to {url}/mcp with the bearer key {key}\nIt lasts until this server stops. Set DOCENT_KEY to choose one."
+            );
+        }
+        Ok(node.serve(listener, shutdown).await?)
     }
 }
 

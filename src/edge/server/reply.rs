@@ -91,7 +91,7 @@ pub(super) fn written(written: &Written, request: &Request, settings: &Settings)
         let query = id_type.map_or(String::new(), |name| format!("?id_type={name}"));
         Some(format!("{}/{}{query}", request.route.path().trim_end_matches('/'), encode(&segment)))
     };
-    let versioned = |version| with_header(Builder::new(), ETAG, Some(version));
+    let versioned = |version: &Option<String>| with_header(Builder::new(), ETAG, version.as_ref());
     match written {
         Written::Inserted { id, version } | Written::Changed { id, version } => {
             let path = if request.method == Method::POST { link(id) } else { None };

@@ -88,20 +88,12 @@ impl<'a> Checks<'a> {
             Some(Special::Apps) => self.apps.check(document, self.settings)?,
             Some(Special::Users) | None => {}
         }
-        let describe = |Violation { path, message }: Violation| match path.as_str() {
-            "" if !mask.hides_fields() => message,
-            path if !path.is_empty() && mask.shows(path) => format!("`{path}`: {message}"),
-            _ => "a rule that may involve hidden fields is broken".into(),
-        };
-        let violations: Vec<String> =
-            self.schema.into_iter().flat_map(|schema| schema.violations(document)).map(describe).collect();
+        let violations: Vec<_> =
+            self.schema.into_iter().flat_map(|schema| schema.violations(document)).collect();
         if violations.is_empty() {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorCode::SchemaViolation,
-            format!("The document would break the collection's schema: {}", violations.join("; ")),
-        ))
+        Err(violation_error("The document would break the collection's schema", violations, mask))
     }
 
     /// `document`, which has its `_id`, as it is stored.
@@ -118,4 +110,15 @@ impl<'a> Checks<'a> {
         id.stamp(&mut schema);
         Ok(escape(schema, Dots::Kept))
     }
+}
+
+/// The error that lists `violations`, as far as `mask` lets its caller be told of them.
+pub(super) fn violation_error(summary: &str, violations: Vec<Violation>, mask: &Mask) -> Error {
+    let describe = |Violation { path, message }: Violation| match path.as_str() {
+        "" if !mask.hides_fields() => message,
+        path if !path.is_empty() && mask.shows(path) => format!("`{path}`: {message}"),
+        _ => "a rule that may involve hidden fields is broken".into(),
+    };
+    let described: Vec<String> = violations.into_iter().map(describe).collect();
+    Error::new(ErrorCode::SchemaViolation, format!("{summary}: {}", described.join("; ")))
 }

@@ -1,5 +1,7 @@
 //! The two steps of an agent's filtered write. The token is sealed, so any node can check it.
 
+use std::time::Duration;
+
 use bson::{Bson, DateTime, Document, RawDocumentBuf, doc};
 use mongodb::ClientSession;
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use crate::base::namespace::Namespace;
 use crate::store::records;
 use crate::store::server_error::is_duplicate_key;
 
-const LIFETIME_MS: i64 = 5 * 60 * 1000;
+pub(super) const LIFETIME: Duration = Duration::from_secs(5 * 60);
 
 /// The rows that a filter matches now.
 pub(super) struct Matched {
@@ -21,15 +23,15 @@ pub(super) struct Matched {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Confirmation {
-    nonce: String,
+pub(super) struct Confirmation {
+    pub nonce: String,
     rows: String,
     expires_at: DateTime,
 }
 
 impl Confirmation {
     fn new(matched: &Matched, now: DateTime) -> Self {
-        let expires_at = now.saturating_add_millis(LIFETIME_MS);
+        let expires_at = now.saturating_add_duration(LIFETIME);
         Self { nonce: random_text::<16>(), rows: hex::encode(matched.content), expires_at }
     }
 
@@ -45,6 +47,10 @@ impl Confirmation {
 fn invalid(reason: &str) -> Error {
     Error::new(ErrorCode::ConfirmationInvalid, format!("{reason}, so nothing was written"))
         .with_hint("Call again without `confirm`, check the preview, and confirm that.")
+}
+
+pub(super) fn used() -> Error {
+    invalid("This confirmation has been used")
 }
 
 impl Engine {
@@ -84,7 +90,16 @@ impl Engine {
         self.sealer.seal(&job.binding("confirm"), &Confirmation::new(matched, DateTime::now()))
     }
 
-    /// Uses up `token`, in the write's own transaction.
+    pub(super) fn open_confirmation(&self, job: &Job<'_>, token: &str) -> Result<Confirmation> {
+        let confirmation: Confirmation = self
+            .sealer
+            .open(&job.binding("confirm"), token)
+            .ok_or_else(|| invalid("This confirmation is not for this user and these arguments"))?;
+        confirmation.check_age(DateTime::now())?;
+        Ok(confirmation)
+    }
+
+    /// Checks `token` against the rows, and uses it up in the write's own transaction.
     pub(super) async fn redeem_confirmation(
         &self,
         job: &Job<'_>,
@@ -92,22 +107,20 @@ impl Engine {
         token: &str,
         matched: &Matched,
     ) -> Result<()> {
-        let confirmation: Confirmation = self
-            .sealer
-            .open(&job.binding("confirm"), token)
-            .ok_or_else(|| invalid("This confirmation is not for this user and these arguments"))?;
-        confirmation.check_age(DateTime::now())?;
-        // Kept past the token's end, in case nodes' clocks differ.
-        let used = doc! { "_id": &confirmation.nonce, "expires_at": confirmation.expires_at.saturating_add_millis(LIFETIME_MS) };
-        match records::receipts().on::<Document>(&self.cluster.client).insert_one(used).session(session).await
-        {
-            Err(error) if is_duplicate_key(&error) => Err(invalid("This confirmation has been used")),
-            Err(error) => Err(error.into()),
-            Ok(_) if confirmation.rows != hex::encode(matched.content) => {
-                Err(invalid("The matching documents have changed since the preview"))
-            }
-            Ok(_) => Ok(()),
+        let confirmation = self.open_confirmation(job, token)?;
+        if self.memory.is_none() {
+            // Kept past the token's end, in case nodes' clocks differ.
+            let receipt = doc! { "_id": &confirmation.nonce, "expires_at": confirmation.expires_at.saturating_add_duration(LIFETIME) };
+            let receipts = records::receipts(&self.settings).on::<Document>(&self.cluster.client);
+            match receipts.insert_one(receipt).session(session).await {
+                Err(error) if is_duplicate_key(&error) => return Err(used()),
+                inserted => inserted?,
+            };
         }
+        if confirmation.rows != hex::encode(matched.content) {
+            return Err(invalid("The matching documents have changed since the preview"));
+        }
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use bson::{Bson, Document, doc};
 use futures::TryStreamExt;
 
 use super::aggregate::unprocessable;
-use super::find::usual_order;
+use super::find::{PageQuery, usual_order};
 use super::{Engine, Job};
 use crate::access::acl::BoundRead;
 use crate::base::document::{as_number, elements};
@@ -41,7 +41,9 @@ impl Engine {
             returned += batch.doc_slices()?.into_iter().count() as u64;
         }
         let time = started.elapsed();
-        let (ns, mut command) = match read {
+        // How MongoDB is asked for the page, where a cursor's tie-break makes that another read.
+        let mut paged = None;
+        let (ns, command) = match read {
             BoundRead::Find(bound) if !bound.hides_rows => {
                 let find = &bound.find;
                 let mut command = doc! { "find": &find.ns.coll, "filter": &find.filter };
@@ -52,6 +54,9 @@ impl Engine {
                     );
                     if let Some(hint) = &listing.hint {
                         command.insert("hint", bson::serialize_to_bson(hint)?);
+                    } else if job.profile.pages.always_continues && listing.sort.is_some() {
+                        let PageQuery { filter, sort, .. } = self.page_query(job, bound, listing).await?;
+                        paged.insert(command.clone()).extend(doc! { "filter": filter, "sort": sort });
                     }
                 }
                 (&find.ns, command)
@@ -61,11 +66,17 @@ impl Engine {
             }
             _ => return Ok(Measured { returned, time, plan: None }),
         };
-        command = doc! { "explain": command, "verbosity": "executionStats", "maxTimeMS": job.time_left()?.as_millis() as i64 };
-        let report =
-            self.cluster.client.database(&ns.db).run_command(command).await.map_err(unprocessable)?;
+        let explain = async |command: Document| {
+            let time = job.time_left()?.as_millis() as i64;
+            let command = doc! { "explain": command, "verbosity": "executionStats", "maxTimeMS": time };
+            self.cluster.client.database(&ns.db).run_command(command).await.map_err(unprocessable)
+        };
+        let mut report = explain(command).await?;
         let index =
             outermost(&report, "winningPlan").first().and_then(|plan| plan.as_document()).and_then(index_of);
+        if let Some(paged) = paged {
+            report = explain(paged).await?;
+        }
         let examined: f64 = outermost(&report, "totalDocsExamined").into_iter().filter_map(as_number).sum();
         Ok(Measured { returned, time, plan: Some(UsedPlan { index, examined: examined as u64 }) })
     }

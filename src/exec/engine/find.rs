@@ -18,6 +18,19 @@ use crate::request::outcome::Data;
 
 const USE_KEYS: &str = "Ask for fewer fields with `keys`.";
 
+/// What MongoDB is asked for one page.
+pub(super) struct PageQuery<'a> {
+    pub filter: Document,
+    pub sort: Document,
+    skip: u64,
+    limit: u32,
+    shape: Shape<'a>,
+    /// Set where the page comes with a cursor.
+    keyset: Option<Keyset>,
+    /// Whether rows follow those that `filter` matches.
+    is_cut_short: bool,
+}
+
 impl Engine {
     pub async fn find(&self, job: &Job<'_>, bound: &Authorized<BoundFind>) -> Result<Data> {
         match &bound.find.selection {
@@ -55,8 +68,17 @@ impl Engine {
     async fn find_one(&self, job: &Job<'_>, bound: &BoundFind, id: &Bson) -> Result<Data> {
         let (find, shape) = (&bound.find, Shape::new(self, bound, [ETAG].into_iter()));
         let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
+        let filter = all_of([by_id(id), find.filter.clone()]);
+        let hashes_content = job.profile.results.versions
+            && job.snapshot.collection(&find.ns).is_some_and(|known| !known.stores_etags(&self.settings));
+        // Before the part that `keys` asks for, so that the version is never newer than what is sent.
+        let whole = if hashes_content && shape.fetched.is_some() {
+            collection.find_one(filter.clone()).max_time(job.time_left()?).await?
+        } else {
+            None
+        };
         let found = collection
-            .find_one(all_of([by_id(id), find.filter.clone()]))
+            .find_one(filter)
             .max_time(job.time_left()?)
             .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
             .await?;
@@ -66,7 +88,11 @@ impl Engine {
         if !shape.push(&mut rows, &document, &related, 0)? {
             return Err(rows.overflow(USE_KEYS));
         }
-        let version = document.get_object_id(ETAG).ok().map(|etag| etag.to_hex());
+        let version = if hashes_content {
+            Some(super::version::of_content(whole.as_ref().unwrap_or(&document), &bound.mask)?)
+        } else {
+            document.get_object_id(ETAG).ok().map(|etag| etag.to_hex())
+        };
         Ok(Data { version, hints, ..rows.finish_one() })
     }
 
@@ -98,10 +124,15 @@ impl Engine {
         })
     }
 
-    async fn read_page(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
+    pub(super) async fn page_query<'a>(
+        &self,
+        job: &Job<'_>,
+        bound: &'a BoundFind,
+        listing: &Listing,
+    ) -> Result<PageQuery<'a>> {
         let find = &bound.find;
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
-        let (skip, size) = (start.skip, listing.page.size as usize);
+        let skip = start.skip;
         let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter));
         let continues = job.profile.pages.always_continues || listing.cursor.is_some();
         let mut keyset = if continues { Some(Keyset::new(&mut sort, start)) } else { None };
@@ -114,7 +145,6 @@ impl Engine {
 
         // One row more than the page tells whether another follows.
         let limit = listing.page.size.saturating_add(continues.into());
-        let collection = self.collection::<RawDocumentBuf>(&find.ns, &find.concerns);
         let mut conditions = vec![find.filter.clone()];
         conditions.extend(keyset.as_ref().map(Keyset::filter));
         let mut is_cut_short = false;
@@ -130,8 +160,16 @@ impl Engine {
             }
             is_cut_short = window.has_more;
         }
+        Ok(PageQuery { filter: all_of(conditions), sort, skip, limit, shape, keyset, is_cut_short })
+    }
+
+    async fn read_page(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
+        let PageQuery { filter, sort, skip, limit, shape, mut keyset, is_cut_short } =
+            self.page_query(job, bound, listing).await?;
+        let (size, continues) = (listing.page.size as usize, keyset.is_some());
+        let collection = self.collection::<RawDocumentBuf>(&bound.find.ns, &bound.find.concerns);
         let mut read = collection
-            .find(all_of(conditions))
+            .find(filter)
             .limit(limit.into())
             .batch_size(limit.saturating_add(1))
             .max_time(job.time_left()?)

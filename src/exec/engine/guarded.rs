@@ -47,12 +47,15 @@ impl Engine {
         work: &dyn Work,
     ) -> Result<WriteOutcome> {
         let WritePolicy { dry_run, audited, .. } = &job.profile.writes;
-        if audited.is_some() && !self.cluster.state_writable {
-            return Err(Error::unavailable(
-                "Agents cannot write, because the server's MongoDB user may not write the audit log in the `docent` database",
-            ));
+        // The call whose receipt and audit record commit with its write.
+        let recorded = audited.as_ref().filter(|_| self.memory.is_none());
+        if recorded.is_some() && !self.cluster.state_writable {
+            return Err(Error::unavailable(format!(
+                "Agents cannot write, because the server's MongoDB user may not write the audit log in the `{}` database",
+                self.settings.state_database
+            )));
         }
-        let needed_for = atomicity.needed_for.or(match audited {
+        let needed_for = atomicity.needed_for.or(match recorded {
             _ if *dry_run => Some("A dry run"),
             Some(call) if call.idempotency.is_some() => Some("An idempotency key"),
             _ => None,
@@ -68,13 +71,19 @@ impl Engine {
         let session = Session::new(self.cluster.client.start_session().await?.into());
         // An agent's write and its audit record commit together wherever they can.
         let atomic = needed_for.is_some()
-            || (audited.is_some() && self.cluster.replicated && !atomicity.refused_by_collection);
-        let outcome = if atomic {
-            self.in_transaction(job, &session, atomicity.concern, work).await?
-        } else {
-            job.progress.without_transaction(work.attempt(&session)).await?
+            || (recorded.is_some() && self.cluster.replicated && !atomicity.refused_by_collection);
+        let writing = async {
+            if atomic {
+                self.in_transaction(job, &session, atomicity.concern, work).await
+            } else {
+                job.progress.without_transaction(work.attempt(&session)).await
+            }
         };
-        let is_recorded = atomic && matches!(outcome, WriteOutcome::Stored(_));
+        let outcome = match &self.memory {
+            Some(ledger) => Box::pin(self.at_most_once(ledger, job, writing)).await?,
+            None => writing.await?,
+        };
+        let is_recorded = atomic && recorded.is_some() && matches!(outcome, WriteOutcome::Stored(_));
         if !is_recorded && let Some(call) = audited {
             self.audit(self.record(job, call, &outcome)).await;
         }
@@ -120,8 +129,12 @@ impl Engine {
         let WritePolicy { dry_run, audited, .. } = &job.profile.writes;
         let Some(call) = audited else { return work.attempt(session).await };
         let (user, receipts) =
-            (job.principal.name(), records::receipts().on::<Receipt>(&self.cluster.client));
-        if !dry_run && let Some(idempotency) = &call.idempotency {
+            (job.principal.name(), records::receipts(&self.settings).on::<Receipt>(&self.cluster.client));
+        let is_recorded = self.memory.is_none();
+        if is_recorded
+            && !dry_run
+            && let Some(idempotency) = &call.idempotency
+        {
             let first = receipts.find_one(doc! { "_id": Receipt::id_of(user, idempotency) });
             if let Some(receipt) = first.session(&mut *session.lock().await).await? {
                 return receipt.replay(idempotency, job.binding("idempotency")).map(WriteOutcome::Replayed);
@@ -132,6 +145,9 @@ impl Engine {
             outcome => outcome,
         };
         let WriteOutcome::Stored(written) = &outcome else { return Ok(outcome) };
+        if !is_recorded {
+            return Ok(outcome);
+        }
         let session = &mut *session.lock().await;
         if let Some(idempotency) = &call.idempotency {
             let receipt = Receipt::new(user, idempotency, job.binding("idempotency"), written);
@@ -144,7 +160,11 @@ impl Engine {
             })?;
         }
         let record = self.record(job, call, &outcome);
-        records::audit().on::<AuditRecord>(&self.cluster.client).insert_one(record).session(session).await?;
+        records::audit(&self.settings)
+            .on::<AuditRecord>(&self.cluster.client)
+            .insert_one(record)
+            .session(session)
+            .await?;
         Ok(outcome)
     }
 
@@ -161,9 +181,13 @@ impl Engine {
         }
     }
 
-    /// Stores a record outside any transaction. If that fails, the log has it.
+    /// Stores a record outside any transaction. If that is off or fails, the log has it.
     pub async fn audit(&self, record: AuditRecord) {
-        let (audit, stored) = (records::audit().on::<AuditRecord>(&self.cluster.client), record.clone());
+        if self.memory.is_some() {
+            return record.log();
+        }
+        let (audit, stored) =
+            (records::audit(&self.settings).on::<AuditRecord>(&self.cluster.client), record.clone());
         if !self.cluster.state_writable
             || promptly(async move { audit.insert_one(stored).await }).await.is_err()
         {
@@ -188,7 +212,7 @@ struct AddNote<'a> {
 #[async_trait]
 impl Work for AddNote<'_> {
     async fn attempt(&self, session: &Session) -> Result<WriteOutcome> {
-        let notes = records::notes().on::<bson::Document>(&self.engine.cluster.client);
+        let notes = records::notes(&self.engine.settings).on::<bson::Document>(&self.engine.cluster.client);
         let add = notes
             .update_one(
                 doc! { "_id": self.note.ns.to_string() },

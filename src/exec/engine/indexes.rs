@@ -9,6 +9,8 @@ use crate::base::error::{ErrorCase, ErrorCode, Result};
 use crate::base::namespace::Namespace;
 use crate::request::outcome::{Data, Defined};
 use crate::store::definitions::Change;
+use crate::store::server_error::ServerCode;
+use crate::store::server_error::refusal;
 
 impl Engine {
     pub(super) async fn index_specifications(&self, ns: &Namespace) -> Result<Vec<Document>> {
@@ -60,6 +62,11 @@ impl Engine {
     }
 
     pub(super) async fn drop_index(&self, job: &Job<'_>, ns: &Namespace, name: &str) -> Result<Defined> {
+        // Newer releases of MongoDB drop an absent index without a word.
+        if !self.index_specifications(ns).await?.iter().any(|index| index.get_str("name").ok() == Some(name))
+        {
+            return Err(refusal(ServerCode::IndexNotFound as i32, "the index is not listed"));
+        }
         // In a list, `*` is a name and not every index.
         self.change_indexes(job, ns, doc! { "dropIndexes": &ns.coll, "index": [name] })
             .await

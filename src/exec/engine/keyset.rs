@@ -181,7 +181,7 @@ pub(super) fn plain_key_of(row: &RawDocument, field: &str) -> Option<Bson> {
 }
 
 /// A missing field sorts as null. `None` if the path meets an array, or a row of a view has no `_id`.
-fn key_of(row: &RawDocument, field: &str) -> Option<RawBson> {
+pub(super) fn key_of(row: &RawDocument, field: &str) -> Option<RawBson> {
     let mut value = RawBsonRef::Document(row);
     for segment in field.split('.') {
         value = match value {

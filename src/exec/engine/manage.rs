@@ -10,7 +10,7 @@ use super::{Engine, Job, transaction};
 use crate::access::acl::{Authorized, BoundManage};
 use crate::base::document::{ETAG, Mask, etag_of};
 use crate::base::error::{Error, Result};
-use crate::base::namespace::{Namespace, Owner, is_reserved_db};
+use crate::base::namespace::{Namespace, Owner};
 use crate::model::escape::{metadata_from_stored, metadata_to_stored};
 use crate::model::metadata::{Collection, DatabaseMetadata};
 use crate::model::problem::Problems;
@@ -59,7 +59,7 @@ impl Engine {
                 .authorized_databases(true)
                 .await?
                 .into_iter()
-                .filter(|name| !is_reserved_db(name))
+                .filter(|name| !self.settings.is_reserved_db(name))
                 .collect(),
             Some(db) => {
                 let listed = client.database(db).list_collection_names().authorized_collections(true).await?;
@@ -90,6 +90,9 @@ impl Engine {
     }
 
     async fn stored_metadata(&self, job: &Job<'_>, owner: &Owner) -> Result<Option<Document>> {
+        if let Some(catalog) = self.store.catalog() {
+            return Ok(catalog.metadata(owner));
+        }
         let properties = owner.properties().on::<Document>(&self.cluster.client);
         Ok(properties.find_one(doc! { "_id": owner.properties_id() }).max_time(job.time_left()?).await?)
     }

@@ -14,9 +14,11 @@ mod guarded;
 mod indexes;
 mod job;
 mod keyset;
+mod ledger;
 mod lookup;
 mod manage;
-mod mutate;
+mod mutate_many;
+mod mutate_one;
 mod page_window;
 mod progress;
 mod rows;
@@ -25,6 +27,7 @@ mod shape;
 mod table;
 mod transaction;
 mod values;
+mod version;
 mod write;
 
 use std::sync::Arc;
@@ -38,6 +41,7 @@ use crate::config::settings::Settings;
 use crate::request::operation::Concerns;
 use crate::store::cluster::Cluster;
 use crate::store::definitions::{Change, Store};
+use crate::store::records::MemoryLedger;
 
 pub(crate) use explain::UsedPlan;
 pub(crate) use export::FilePiece;
@@ -56,6 +60,8 @@ pub(crate) struct Engine {
     store: Arc<Store>,
     sealer: Arc<Sealer>,
     passwords: Arc<Passwords>,
+    /// Set where receipts and confirmations cannot be kept in MongoDB, and agents may write all the same.
+    memory: Option<MemoryLedger>,
     samples: sample::Samples,
     index_keys: page_window::IndexKeys,
 }
@@ -68,7 +74,10 @@ impl Engine {
         sealer: Arc<Sealer>,
         passwords: Arc<Passwords>,
     ) -> Self {
+        let memory =
+            if settings.is_guest() && !cluster.state_writable { Some(MemoryLedger::default()) } else { None };
         Self {
+            memory,
             cluster,
             settings,
             store,

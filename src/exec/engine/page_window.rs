@@ -91,7 +91,7 @@ impl Engine {
         }))
     }
 
-    async fn keys_of_indexes(&self, job: &Job<'_>, ns: &Namespace) -> Arc<[Document]> {
+    pub(super) async fn keys_of_indexes(&self, job: &Job<'_>, ns: &Namespace) -> Arc<[Document]> {
         if let Some(known) = self.index_keys.0.get(ns) {
             return known;
         }

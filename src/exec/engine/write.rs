@@ -1,20 +1,24 @@
 //! Takes a write from its checks, through its guardrails, to the snapshot that follows it.
 
 use async_trait::async_trait;
+use bson::Document;
 use bson::oid::ObjectId;
 use bson::{Bson, doc};
-use mongodb::ClientSession;
+use mongodb::{ClientSession, Collection};
 
-use super::checks::{Checks, Special};
+use super::checks::{Checks, Special, violation_error};
 use super::{Atomicity, Engine, Job, Session, Work};
 use crate::access::acl::{Authorized, BoundWrite};
+use crate::base::document::by_id;
 use crate::base::document::{ETAG, Mask, all_of};
 use crate::base::error::{Error, Result};
+use crate::request::operation::Concerns;
 use crate::request::operation::{Modification, Mutation, Write, WriteMode};
 use crate::request::outcome::{Preview, WriteOutcome, Written};
 use crate::request::profile::{BatchWrites, FilteredWrites, WritePolicy};
 use crate::store::definitions::Change;
 use crate::store::records::Keys;
+use crate::store::validator_error;
 
 const SAMPLE_IDS: usize = 10;
 
@@ -27,7 +31,8 @@ pub(super) struct CheckedWrite<'a> {
     /// See [`BoundWrite::blind`].
     pub blind: bool,
     pub checks: Checks<'a>,
-    pub etag: ObjectId,
+    /// The `_etag` that it stores, unless the collection gets none.
+    pub etag: Option<ObjectId>,
     /// The ids that the caller chose for new documents.
     chosen_ids: Vec<Bson>,
 }
@@ -39,7 +44,8 @@ impl Engine {
         let Write { ns, mutation, .. } = &checked.write;
         if checked.checks.special == Some(Special::Users) && mutation.deletes() && self.cluster.state_writable
         {
-            let revoked = Keys::new(&self.cluster.client).revoke_all_of(outcome.written().ids()).await;
+            let revoked =
+                Keys::new(&self.cluster.client, &self.settings).revoke_all_of(outcome.written().ids()).await;
             if let Err(error) = revoked {
                 tracing::warn!(%error, "the keys of a deleted user are still stored");
             }
@@ -67,13 +73,28 @@ impl Engine {
         let checks = Checks::of(&authorized, job.snapshot, &self.settings)?;
         self.check_policy(&job.profile.writes, &authorized)?;
         let BoundWrite { mut write, mask, blind, .. } = authorized.into_inner();
-        let (etag, is_batch) = (ObjectId::new(), matches!(write.mutation, Mutation::StoreMany(..)));
+        let collection = job.snapshot.collection(&write.ns);
+        let stores_etags =
+            collection.map_or(!self.settings.is_guest(), |known| known.stores_etags(&self.settings));
+        let etag = if stores_etags { Some(ObjectId::new()) } else { None };
+        if let Some(info) = collection.and_then(|known| known.info.as_ref()) {
+            for document in write.mutation.documents_mut() {
+                info.typed_fields.fit_numbers("", document);
+            }
+            if let Some(update) = write.mutation.update_mut() {
+                info.typed_fields.fit_numbers_of(update);
+            }
+        }
+        let is_batch = matches!(write.mutation, Mutation::StoreMany(..));
         let mut chosen_ids = Vec::new();
         for (index, document) in write.mutation.documents_mut().iter_mut().enumerate() {
             chosen_ids.extend(document.get("_id").cloned());
             let mut complete = doc! { "_id": ObjectId::new() };
             complete.extend(std::mem::take(document));
-            complete.insert(ETAG, etag);
+            match etag {
+                Some(etag) => complete.insert(ETAG, etag),
+                None => complete.remove(ETAG),
+            };
             // The caller sent all of it, so no field's name is a secret.
             let stored = checks
                 .check(&complete, &Mask::default())
@@ -91,9 +112,9 @@ impl Engine {
                 super::apps::update_to_stored(update);
             }
         }
-        match &mut write.mutation {
-            Mutation::Update(_, Modification::Operators(update), _) => update.set(ETAG, etag),
-            Mutation::Update(_, Modification::Pipeline(stages), _) => {
+        match (&mut write.mutation, etag) {
+            (Mutation::Update(_, Modification::Operators(update), _), Some(etag)) => update.set(ETAG, etag),
+            (Mutation::Update(_, Modification::Pipeline(stages), _), Some(etag)) => {
                 stages.push(doc! { "$set": { ETAG: etag } })
             }
             _ => {}
@@ -141,6 +162,50 @@ impl Engine {
 }
 
 impl CheckedWrite<'_> {
+    /// A transaction has its own write concern, and the driver ignores the collection's there.
+    pub fn collection<T: Send + Sync>(&self) -> Collection<T> {
+        self.engine.collection(
+            &self.write.ns,
+            &Concerns { write: self.write.concern.clone(), ..Concerns::default() },
+        )
+    }
+
+    pub fn filter_for(&self, id: &Bson) -> Document {
+        all_of([by_id(id), self.write.filter.clone()])
+    }
+
+    /// Checks updated documents where they are, inside the update's transaction.
+    pub async fn check_stored(&self, session: &mut ClientSession, filter: Document) -> Result<()> {
+        if !self.checks.reads_back() || self.write.mutation.deletes() {
+            return Ok(());
+        }
+        let collection = self.collection::<Document>();
+        let mut cursor =
+            collection.find(filter).max_time(self.job.time_left()?).session(&mut *session).await?;
+        while let Some(document) = cursor.next(session).await {
+            self.checks.check(&document?, &self.mask)?;
+        }
+        Ok(())
+    }
+
+    /// `error`, with the fields and rules where MongoDB's validator refused the document.
+    pub fn refused(&self, error: mongodb::error::Error) -> Error {
+        self.broken_rules(validator_error::report_of(&error).as_ref()).unwrap_or_else(|| error.into())
+    }
+
+    /// The error for the `errInfo` of a validator, if `report` is one.
+    pub fn broken_rules(&self, report: Option<&Document>) -> Option<Error> {
+        let violations = validator_error::violations(report?);
+        if violations.is_empty() {
+            return None;
+        }
+        Some(violation_error(
+            "The document fails MongoDB's validator for this collection",
+            violations,
+            &self.mask,
+        ))
+    }
+
     fn atomicity(&self) -> Atomicity {
         let policy = &self.job.profile.writes;
         let needed_for = match &self.write.mutation {
@@ -219,7 +284,7 @@ impl Work for CheckedWrite<'_> {
         // Generated ids would be others in the real write.
         if self.write.mutation.only_inserts() {
             let (counts, ids) = (written.counts(), self.chosen_ids.clone());
-            written = Written::Batch { counts, ids, version: self.etag, failures: Vec::new() };
+            written = Written::Batch { counts, ids, version: None, failures: Vec::new() };
         }
         let preview = self.preview(matched, written.ids(), None);
         Ok(WriteOutcome::Previewed(written, preview))

@@ -9,6 +9,7 @@ use super::model::Model;
 use super::prepare::{self, Prepared};
 use super::sdl::Sdl;
 use super::{Caller, DocumentLoader, GraphQlRequest, Limits, Reply, run, schema};
+use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape;
@@ -26,6 +27,21 @@ pub(crate) struct App {
     /// Absent if the app is too broken to run.
     pub service: Option<Arc<Service>>,
     pub problems: Problems,
+}
+
+/// Each mapping in an app's definition that reads a collection: its path, that collection and its stages.
+pub(crate) fn lookups_of(app: &Document) -> impl Iterator<Item = (String, Namespace, Vec<Document>)> {
+    fn objects(value: Option<&Bson>) -> impl Iterator<Item = (&String, &Bson)> {
+        value.and_then(Bson::as_document).into_iter().flatten()
+    }
+    objects(app.get("mappings")).flat_map(|(type_name, fields)| {
+        objects(Some(fields)).filter_map(move |(field, mapping)| {
+            let mapping = mapping.as_document()?;
+            let ns = Namespace::new(mapping.get_str("db").ok()?, mapping.get_str("collection").ok()?);
+            let stages = mapping.get_array("stages").into_iter().flatten().filter_map(Bson::as_document);
+            Some((format!("mappings.{type_name}.{field}"), ns, stages.cloned().collect()))
+        })
+    })
 }
 
 /// Whose permissions an app's lookups obey.

@@ -53,7 +53,7 @@ impl Lookup {
         let name =
             |key| mapping.get_str(key).map_err(|_| Error::invalid(format!("`{key}` must be a string")));
         let ns = Namespace::new(name("db")?, name("collection")?);
-        ns.check()?;
+        settings.check_namespace(&ns)?;
         let max_page = i64::from(settings.limits.max_pagesize);
         let stages = match mapping.get("stages") {
             Some(Bson::Array(stages)) => {

@@ -32,7 +32,7 @@ use crate::base::error::Result;
 use crate::base::namespace::Namespace;
 use crate::config::settings::Settings;
 
-pub(crate) use app::{App, RunAs, Service};
+pub(crate) use app::{App, RunAs, Service, lookups_of};
 pub(crate) use apps::Apps;
 pub(crate) use prepare::Prepared;
 pub(crate) use reply::Reply;

@@ -15,6 +15,7 @@ use crate::base::namespace::Namespace;
 use crate::config::settings::{EtagPolicy, Settings};
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape::{metadata_from_stored, unescape_value};
+use crate::model::metadata::Draft;
 use crate::model::problem::{Problems, Reader};
 use crate::model::schema::{Fields, Schema, SchemaId, SchemaSource};
 
@@ -33,12 +34,17 @@ pub(crate) struct CollectionInfo {
     pub collation: Option<Box<Document>>,
     /// The fields that MongoDB's own `$jsonSchema` validator declares.
     pub validated_fields: Fields,
+    /// The fields of which any part of the validator demands a type.
+    pub typed_fields: Fields,
+    /// Whether the validator leaves no room for `_etag`.
+    pub forbids_etag: bool,
 }
 
 impl CollectionInfo {
     pub fn read(entry: &Document) -> Self {
         let is_on = |option| path::get(entry, option) == Some(&Bson::Boolean(true));
-        let validator = path::get(entry, "options.validator.$jsonSchema");
+        let rules = path::get(entry, "options.validator").and_then(Bson::as_document);
+        let fields_of = |schema: &Bson| Fields::from_schema(&to_value(schema, JsonMode::Standard));
         Self {
             uuid: path::get(entry, "info.uuid").cloned(),
             view_on: path::get(entry, "options.viewOn").and_then(Bson::as_str).map(str::to_owned),
@@ -48,11 +54,27 @@ impl CollectionInfo {
                 .and_then(Bson::as_document)
                 .cloned()
                 .map(Box::new),
-            validated_fields: validator
-                .map(|schema| Fields::from_schema(&to_value(schema, JsonMode::Standard)))
+            validated_fields: rules
+                .and_then(|rules| rules.get("$jsonSchema"))
+                .map(fields_of)
                 .unwrap_or_default(),
+            typed_fields: rules
+                .map(|rules| fields_of(&super::validator::demanded_types(rules).into()))
+                .unwrap_or_default(),
+            forbids_etag: rules.is_some_and(super::validator::forbids_etag),
         }
     }
+}
+
+/// What `--expose` makes of a collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exposure {
+    /// No pattern names it.
+    None,
+    /// A pattern names it, and its own block decides.
+    OwnBlock,
+    /// A pattern names it, and it has no block, so it gets a drafted one.
+    Drafted,
 }
 
 /// Aggregations or streams by `uri`. An invalid one is `None`.
@@ -69,6 +91,9 @@ pub(crate) struct Collection {
     pub etag: Option<String>,
     /// Its block, if that is valid and enabled.
     pub mcp: Option<McpBlock>,
+    pub exposure: Exposure,
+    /// What samples have shown, once an exposed collection has been needed.
+    pub draft: Option<Arc<Draft>>,
     pub schema_source: Option<SchemaSource>,
     pub compiled_schema: Option<Arc<CompiledSchema>>,
     pub aggregations: Pipelines,
@@ -105,8 +130,20 @@ impl Collection {
             }
             _ => {}
         }
+        let exposure = if !settings.exposes(&ns) {
+            Exposure::None
+        } else if info.is_some() && metadata.get("mcp").is_none_or(|block| *block == Bson::Null) {
+            Exposure::Drafted
+        } else {
+            Exposure::OwnBlock
+        };
         let mut collection = Self {
-            mcp: McpBlock::read(reader, BlockKind::Collection, settings).filter(|block| block.enabled),
+            mcp: match exposure {
+                Exposure::Drafted => Some(McpBlock::drafted(&ns.coll)),
+                _ => McpBlock::read(reader, BlockKind::Collection, settings).filter(|block| block.enabled),
+            },
+            exposure,
+            draft: None,
             aggregations: read_pipelines(reader, "aggrs", BlockKind::Aggregation, settings),
             streams: read_pipelines(reader, "streams", BlockKind::Stream, settings),
             relations: reader
@@ -126,6 +163,28 @@ impl Collection {
             collection.problems.error("mcp", "the users, ACL and apps collections are never resources");
         }
         collection
+    }
+
+    /// Adds `draft`, with those of its relations that the metadata does not declare.
+    pub(crate) fn add_draft(&mut self, draft: Arc<Draft>) {
+        for guessed in draft.findings.relations.iter().filter(|_| self.exposure == Exposure::Drafted) {
+            let clashes =
+                |known: &Relation| known.name == guessed.name || known.local_field() == guessed.local_field();
+            if !self.relations.iter().any(clashes) {
+                self.relations.push(guessed.clone());
+            }
+        }
+        self.draft = Some(draft);
+    }
+
+    /// Whether `other` is this collection, and not an earlier or later one of its name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.info.as_ref().map(|info| &info.uuid) == other.info.as_ref().map(|info| &info.uuid)
+    }
+
+    /// Whether each write stores a new `_etag`. Otherwise a document's version is a hash of its content.
+    pub fn stores_etags(&self, settings: &Settings) -> bool {
+        !settings.is_guest() && !self.info.as_ref().is_some_and(|info| info.forbids_etag)
     }
 
     /// Its metadata document, as stored.

@@ -2,13 +2,16 @@
 
 mod collection;
 mod database;
+mod draft;
 mod invocation;
 mod relation;
 mod schemas;
 mod stored_pipeline;
+mod validator;
 
-pub(crate) use collection::{Collection, CollectionInfo};
+pub(crate) use collection::{Collection, CollectionInfo, Exposure};
 pub(crate) use database::DatabaseMetadata;
+pub(crate) use draft::{Draft, Findings};
 pub(crate) use invocation::Invocation;
 pub(crate) use relation::Relation;
 pub(crate) use schemas::SchemaStore;

@@ -1,5 +1,8 @@
 //! An entry of a collection's `rels`.
 
+use bson::Document;
+use bson::doc;
+
 use crate::base::namespace::Namespace;
 use crate::model::problem::Reader;
 
@@ -46,6 +49,23 @@ impl Relation {
             target,
             reference,
         })
+    }
+
+    /// A link from the field `reference` to the `_id` of `target`.
+    pub fn owning(name: String, reference: String, is_to_many: bool, target: Namespace) -> Self {
+        let cardinality = if is_to_many { "MANY_TO_MANY" } else { "MANY_TO_ONE" };
+        Self { name, cardinality, owning: true, target, reference }
+    }
+
+    /// Its entry in the `rels` of a collection in its target's database.
+    pub fn to_entry(&self) -> Document {
+        doc! {
+            "rel": &self.name,
+            "type": self.cardinality,
+            "role": if self.owning { "OWNING" } else { "INVERSE" },
+            "target-coll": &self.target.coll,
+            "ref-field": &self.reference,
+        }
     }
 
     /// The same link as its target sees it. It is named after `source`, which declares it, and if that name is taken

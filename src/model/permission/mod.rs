@@ -12,6 +12,9 @@ pub(crate) use index::Acl;
 pub(crate) use operand::{Operand, Piece};
 pub(crate) use variable::Variable;
 
+use std::sync::Arc;
+use std::sync::LazyLock;
+
 use bson::{Bson, Document};
 
 use crate::base::document::{Projection, Update, any_leaf, as_number, path};
@@ -87,6 +90,21 @@ impl Permission {
                 rules,
             })
         })
+    }
+
+    /// What the caller of `--expose` has on an exposed collection: its documents, and no management.
+    pub fn of_exposed() -> Option<&'static Arc<Self>> {
+        static EXPOSED: LazyLock<Option<Arc<Permission>>> = LazyLock::new(|| {
+            Some(Arc::new(Permission {
+                id: "--expose".into(),
+                roles: Vec::new(),
+                priority: None,
+                predicate: Predicate::parse("true", 1).ok()?,
+                published: true,
+                rules: Rules { bulk_patch: true, bulk_delete: true, write_mode: true, ..Rules::default() },
+            }))
+        });
+        EXPOSED.as_ref()
     }
 
     /// Its `_id`, for people to read.

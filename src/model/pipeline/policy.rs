@@ -105,7 +105,7 @@ impl OperatorPolicy<'_> {
                 .map_err(|error| error.in_case(ErrorCase::BadPipeline))?;
         }
         for Foreign { ns, .. } in &foreign {
-            ns.check()?;
+            self.0.check_namespace(ns)?;
             if ns.db != db && !self.0.aggregation.allow_cross_database {
                 return Err(Error::forbidden(
                     "A pipeline cannot leave its database (aggregation.allow_cross_database)",

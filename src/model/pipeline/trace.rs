@@ -13,6 +13,10 @@ pub(crate) trait Observer {
 
     /// `value` is a literal that is compared with `subject`, which the caller wrote as `name`.
     fn compares(&mut self, _name: &str, _subject: &Origin, _value: &mut Bson) {}
+
+    /// An expression compares `subject`, written as `name`, with `other`, which is `constant` if it is a literal.
+    /// Unlike a filter, it also compares values of different types.
+    fn orders(&mut self, _name: &str, _subject: &Origin, _other: &Origin, _constant: Option<&Bson>) {}
 }
 
 /// For a caller who wants only the origins.

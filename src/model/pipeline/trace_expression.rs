@@ -5,6 +5,7 @@ use bson::{Bson, Document};
 use super::trace::holds_fields;
 use super::{Origin, Tracer};
 use crate::base::document::only_field;
+use crate::model::pipeline::Operand;
 use crate::model::schema::FieldType;
 
 /// How an operator's result follows from its operands.
@@ -216,6 +217,19 @@ impl Tracer<'_> {
         }
         if let Some(name) = name_of(right) {
             self.literal(&name, of_right, left);
+        }
+        let (name, subject, other, of_other) = match (name_of(left), name_of(right)) {
+            (Some(name), _) => (name, of_left, &*right, of_right),
+            (None, Some(name)) => (name, of_right, &*left, of_left),
+            (None, None) => return,
+        };
+        match Operand::of(other) {
+            // It may just have been converted.
+            Operand::Constant(value) => {
+                self.observer.orders(&name, subject, &Origin::Typed(FieldType::of(value)), Some(value));
+            }
+            _ if other.as_array().is_some() => {}
+            _ => self.observer.orders(&name, subject, of_other, None),
         }
     }
 

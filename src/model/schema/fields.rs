@@ -115,6 +115,8 @@ pub(crate) struct Field {
     pub types: BTreeSet<FieldType>,
     /// The types of its elements, where it is an array.
     pub items: BTreeSet<FieldType>,
+    /// The numeric types that a schema admits for it, or for its elements.
+    pub numbers: BTreeSet<super::numbers::NumberType>,
     pub description: Option<String>,
 }
 
@@ -218,6 +220,9 @@ impl Fields {
             } else {
                 field.types.extend(types)
             }
+            field
+                .numbers
+                .extend(names("type").chain(names("bsonType")).flat_map(super::numbers::NumberType::named));
             if let Some(description) = schema.get("description").and_then(Value::as_str) {
                 field.description.get_or_insert_with(|| description.to_owned());
             }

@@ -2,6 +2,7 @@
 
 mod compile;
 mod fields;
+mod numbers;
 mod rewrite;
 mod sample;
 mod sensitive;
@@ -10,5 +11,5 @@ mod values;
 pub(crate) use compile::{Schema, SchemaId, SchemaSource, Violation, check_storable};
 pub(crate) use fields::{Field, FieldType, Fields};
 pub(crate) use rewrite::{REFERENCE, enforce_bson_types, for_each_subschema};
-pub(crate) use sensitive::{Sensitivity, sensitivity_of};
+pub(crate) use sensitive::{Sensitivity, paths_to_hide, sensitivity_of};
 pub(crate) use values::{FieldValues, sensitivity_along, text_format, values_at};

@@ -38,7 +38,7 @@ impl Fields {
             let field = Field {
                 types: values.iter().map(|value| FieldType::of(value)).collect(),
                 items: elements().map(FieldType::of).collect(),
-                description: None,
+                ..Field::default()
             };
             let at = path::join(parent, key);
             self.0.insert(at.clone(), field);

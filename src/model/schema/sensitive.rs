@@ -3,7 +3,11 @@
 use std::sync::LazyLock;
 
 use bson::Bson;
+use indexmap::IndexSet;
 use regex::RegexSet;
+
+use super::fields::ANY_KEY;
+use crate::base::document::path;
 
 use crate::base::names::{singular, words};
 use crate::model::schema::{Field, FieldType};
@@ -16,7 +20,8 @@ pub(crate) enum Sensitivity {
 }
 
 /// Words, or pairs of words run together.
-const SECRET_WORDS: [&str; 19] = [
+const SECRET_WORDS: [&str; 20] = [
+    "authorization",
     "password",
     "passwd",
     "pwd",
@@ -71,7 +76,8 @@ const PERSONAL_WORDS: [&str; 28] = [
 const PEOPLE: [&str; 10] =
     ["user", "customer", "client", "employee", "staff", "patient", "student", "member", "contact", "people"];
 
-const VALUE_FORMS: [(&str, Sensitivity); 6] = [
+const VALUE_FORMS: [(&str, Sensitivity); 7] = [
+    (r"^(Bearer |[sr]k_(live|test)_|sk-|gh[pousr]_|xox[bpas]-|AKIA)[\w.~+/=-]{16,}$", Sensitivity::Secret),
     (r"^\$(2[abxy]|argon2(id|i|d)|scrypt|pbkdf2[\w-]*)\$", Sensitivity::Secret),
     (r"^eyJ[\w-]+\.[\w-]+\.[\w-]*$", Sensitivity::Secret),
     (r"-----BEGIN [A-Z ]*PRIVATE KEY", Sensitivity::Secret),
@@ -99,13 +105,30 @@ pub(crate) fn sensitivity_of(coll: &str, path: &str, field: &Field, values: &[&B
     };
     let names_a_person =
         path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&singular(word).as_str()));
-    if (named(&SECRET_WORDS) && field.only_type() != Some(FieldType::Date)) || holds(Sensitivity::Secret) {
+    // A `pin` may be a number, but a `tokenCount` only counts tokens.
+    let may_be_secret = match field.only_type() {
+        Some(kind) if kind.is_numeric() => {
+            ["code", "number"].iter().chain(&SECRET_WORDS).any(|ending| name.concat().ends_with(ending))
+        }
+        kind => kind != Some(FieldType::Date),
+    };
+    if (named(&SECRET_WORDS) && may_be_secret) || holds(Sensitivity::Secret) {
         Some(Sensitivity::Secret)
     } else if named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal) {
         Some(Sensitivity::Personal)
     } else {
         None
     }
+}
+
+/// The fewest paths that a projection must drop to hide these fields.
+pub(crate) fn paths_to_hide<'a>(fields: impl Iterator<Item = &'a str>) -> Vec<String> {
+    // A projection cannot name the keys of a map, or an odd key, so the whole object has to go.
+    let is_plain = |segment: &&str| !(segment.is_empty() || *segment == ANY_KEY || segment.starts_with('$'));
+    let nameable = fields.map(|at| Vec::from_iter(at.split('.').take_while(is_plain)).join("."));
+    let paths: IndexSet<String> = nameable.filter(|at| !at.is_empty()).collect();
+    let is_outermost = |at: &&String| !paths.iter().any(|other| other != *at && path::is_within(at, other));
+    paths.iter().filter(is_outermost).cloned().collect()
 }
 
 #[cfg(test)]

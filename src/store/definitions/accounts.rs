@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arc_swap::ArcSwapOption;
 use bson::{Bson, Document, doc};
 use mongodb::Client;
 
@@ -76,11 +77,25 @@ pub(crate) struct Cached<T> {
     ns: Namespace,
     records: moka::sync::Cache<String, Option<Arc<T>>>,
     invalidations: AtomicU64,
+    /// Every record, where a catalog folder holds them in place of the collection.
+    listed: ArcSwapOption<HashMap<String, Arc<T>>>,
 }
 
 impl<T: FromStored> Cached<T> {
     pub(crate) fn new(client: Client, ns: Namespace) -> Self {
-        Self { client, ns, records: moka::sync::Cache::new(CAPACITY), invalidations: AtomicU64::new(0) }
+        Self {
+            client,
+            ns,
+            records: moka::sync::Cache::new(CAPACITY),
+            invalidations: AtomicU64::new(0),
+            listed: ArcSwapOption::empty(),
+        }
+    }
+
+    /// Makes `records` the only ones. Returns whether they differ from those listed before.
+    pub(super) fn list(&self, records: HashMap<String, Arc<T>>) -> bool {
+        let records = Arc::new(records);
+        self.listed.swap(Some(records.clone())) != Some(records)
     }
 
     pub fn namespace(&self) -> &Namespace {
@@ -88,6 +103,9 @@ impl<T: FromStored> Cached<T> {
     }
 
     pub async fn get(&self, id: &str) -> crate::base::error::Result<Option<Arc<T>>> {
+        if let Some(listed) = &*self.listed.load() {
+            return Ok(listed.get(id).cloned());
+        }
         if id.len() > MAX_ID_BYTES {
             return Ok(None);
         }

@@ -1,5 +1,6 @@
 //! Reads definitions from MongoDB. What the MongoDB user may not read counts as absent.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 
 use bson::{Bson, Document, RawDocumentBuf, doc};
@@ -8,7 +9,8 @@ use mongodb::Client;
 use mongodb::error::Result;
 
 use crate::base::document::path;
-use crate::base::namespace::{Namespace, Owner, PROPERTIES, SCHEMAS, is_reserved_db};
+use crate::base::namespace::{Namespace, Owner, PROPERTIES, SCHEMAS};
+use crate::config::settings::Settings;
 use crate::model::metadata::CollectionInfo;
 use crate::store::server_error::is_unauthorized;
 
@@ -20,9 +22,14 @@ pub(crate) struct StoredDatabase {
     pub schemas: Vec<Document>,
 }
 
-pub(crate) async fn database_names(client: &Client) -> Result<Vec<String>> {
-    let names = client.list_database_names().authorized_databases(true).await?;
-    Ok(names.into_iter().filter(|name| !is_reserved_db(name)).collect())
+/// Those that MongoDB lists, and those that `expose` names, for a MongoDB user who may not list any.
+pub(crate) async fn database_names(client: &Client, settings: &Settings) -> Result<BTreeSet<String>> {
+    let listed = absent_if_unauthorized(client.list_database_names().authorized_databases(true).await)?;
+    let named = settings.expose.iter().filter_map(|pattern| pattern.only_database()).map(str::to_owned);
+    // To MongoDB, a name that differs from a listed one only in case is an error.
+    let unlisted: Vec<_> =
+        named.filter(|name| !listed.iter().any(|other| other.eq_ignore_ascii_case(name))).collect();
+    Ok(listed.into_iter().chain(unlisted).filter(|name| !settings.is_reserved_db(name)).collect())
 }
 
 pub(crate) async fn database(client: &Client, name: String) -> Result<StoredDatabase> {

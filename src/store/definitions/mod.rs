@@ -1,11 +1,15 @@
-//! The definitions and accounts that the cluster holds, kept current by a watcher.
+//! The definitions and accounts that the cluster or a catalog folder holds, kept current by a watcher.
 
 mod accounts;
+mod catalog;
+mod change;
 mod fetch;
 mod health;
 mod store;
 mod watcher;
 
 pub(crate) use accounts::User;
-pub(crate) use store::{Change, Store};
+pub(crate) use catalog::Catalog;
+pub(crate) use change::Change;
+pub(crate) use store::Store;
 pub(crate) use watcher::Watcher;

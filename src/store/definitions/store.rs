@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use arc_swap::ArcSwapOption;
+use bson::Document;
 use bson::doc;
 use futures::{StreamExt, TryStreamExt};
 use mongodb::Client;
@@ -12,76 +14,30 @@ use mongodb::error::Result;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::accounts::FromStored;
 use super::accounts::{Cached, User};
 use super::fetch::{self, StoredDatabase};
 use super::health::Health;
-use crate::base::namespace::{Namespace, Owner, PROPERTIES, SCHEMAS, is_reserved_db};
+use super::{Catalog, Change};
+use crate::base::namespace::{Namespace, Owner, SCHEMAS};
 use crate::config::settings::Settings;
 use crate::model::note::Note;
 use crate::model::snapshot::Snapshot;
+use crate::store::cluster::Cluster;
+use crate::store::folder::Key;
 use crate::store::records::{self, ApiKey, OAuthGrant, OrphanedKeys};
 
 const CONCURRENT_DATABASES: usize = 4;
 /// Past this many changes, reading everything takes fewer round trips.
 const MANY_CHANGES: usize = 200;
 
-/// Something in MongoDB that must be read again.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Change {
-    Everything,
-    Database(String),
-    Collection(Namespace),
-    Indexes(Namespace),
-    Schemas(String),
-    Permissions,
-    Apps,
-    Notes,
-    /// One user, or any.
-    Users(Option<String>),
-    /// One API key, or any.
-    Keys(Option<String>),
-    /// One OAuth grant, or any.
-    Grants(Option<String>),
-}
-
-impl Change {
-    /// What a write to the document `id` of `ns` changes, if `ns` holds definitions. No `id` means any document.
-    pub fn of_write(ns: &Namespace, id: Option<&str>, settings: &Settings) -> Option<Self> {
-        Some(match ns.coll.as_str() {
-            _ if *ns == settings.auth.users => Self::Users(id.map(str::to_owned)),
-            _ if *ns == settings.auth.acl => Self::Permissions,
-            _ if *ns == settings.graphql.apps => Self::Apps,
-            _ if *ns == records::keys() => Self::Keys(id.map(str::to_owned)),
-            _ if *ns == records::grants() => Self::Grants(id.map(str::to_owned)),
-            _ if *ns == records::notes() => Self::Notes,
-            _ if is_reserved_db(&ns.db) => return None,
-            SCHEMAS => Self::Schemas(ns.db.clone()),
-            PROPERTIES => match id.and_then(|id| Owner::of_properties(&ns.db, id)) {
-                Some(Owner::Collection(described)) => Self::Collection(described),
-                _ => Self::Database(ns.db.clone()),
-            },
-            _ => return None,
-        })
-    }
-
-    /// The collections, besides `_properties` and `_schemas`, that [`Change::of_write`] knows.
-    pub(crate) fn watched(settings: &Settings) -> Vec<Namespace> {
-        vec![
-            settings.auth.users.clone(),
-            settings.auth.acl.clone(),
-            settings.graphql.apps.clone(),
-            records::keys(),
-            records::grants(),
-            records::notes(),
-        ]
-    }
-}
-
 /// The one source of definitions and accounts for this node.
 pub(crate) struct Store {
     client: Client,
     pub(crate) settings: Arc<Settings>,
     current: ArcSwap<Snapshot>,
+    /// Set where a folder holds the definitions and accounts.
+    catalog: ArcSwapOption<Catalog>,
     /// Held from reading to publishing, so that an older reading never replaces a newer.
     refreshing: tokio::sync::Mutex<()>,
     on_publish: Mutex<Vec<Box<dyn Fn() + Send + Sync>>>,
@@ -96,14 +52,19 @@ pub(crate) struct Store {
 
 impl Store {
     /// A store with an empty snapshot.
-    pub fn new(client: Client, settings: Arc<Settings>) -> Self {
+    pub fn new(cluster: &Cluster, settings: Arc<Settings>) -> Self {
+        let client = cluster.client.clone();
         Self {
             users: Cached::new(client.clone(), settings.auth.users.clone()),
-            keys: Cached::new(client.clone(), records::keys()),
-            grants: Cached::new(client.clone(), records::grants()),
+            keys: Cached::new(client.clone(), records::keys(&settings)),
+            grants: Cached::new(client.clone(), records::grants(&settings)),
             orphaned_keys: OnceLock::new(),
             health: Health::new(Duration::from_secs(settings.limits.max_stale_seconds.into())),
-            current: ArcSwap::default(),
+            current: ArcSwap::from_pointee(Snapshot {
+                is_standalone: !cluster.replicated,
+                ..Snapshot::default()
+            }),
+            catalog: ArcSwapOption::empty(),
             refreshing: tokio::sync::Mutex::default(),
             on_publish: Mutex::default(),
             recheck: watch::Sender::new(()),
@@ -120,6 +81,11 @@ impl Store {
     /// The snapshot for one request.
     pub fn snapshot(&self) -> crate::base::error::Result<Arc<Snapshot>> {
         self.health.check().map(|()| self.latest())
+    }
+
+    /// The folder's content, under `--catalog`.
+    pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.catalog.load_full()
     }
 
     /// Has `listener` called after each new snapshot, before the write that caused it returns.
@@ -155,17 +121,67 @@ impl Store {
             differs |= self.read(change, &mut next).await?;
         }
         if differs {
-            self.current.store(Arc::new(next));
-            self.on_publish.lock().iter().for_each(|listener| listener());
-        }
-        if differs
-            || changes
-                .iter()
-                .any(|change| matches!(change, Change::Users(_) | Change::Keys(_) | Change::Grants(_)))
+            self.publish(next);
+        } else if changes
+            .iter()
+            .any(|change| matches!(change, Change::Users(_) | Change::Keys(_) | Change::Grants(_)))
         {
             self.request_recheck();
         }
         Ok(())
+    }
+
+    /// Publishes what `change` makes of the snapshot, if it returns that anything differs.
+    pub async fn change(&self, change: impl FnOnce(&mut Snapshot) -> bool) {
+        let _alone = self.refreshing.lock().await;
+        let mut next = Snapshot::clone(&self.current.load());
+        if change(&mut next) {
+            self.publish(next);
+        }
+    }
+
+    /// Serves all of `catalog` from now on. It asks MongoDB nothing, so it cannot fail halfway. Returns whether
+    /// anything differs.
+    pub async fn load_catalog(&self, catalog: Catalog) -> bool {
+        let _alone = self.refreshing.lock().await;
+        let (mut next, catalog) = (Snapshot::clone(&self.current.load()), Arc::new(catalog));
+        let mut names = catalog.database_names();
+        names.extend(next.databases.keys().cloned());
+        names.extend(self.catalog.swap(Some(catalog.clone())).iter().flat_map(|last| last.database_names()));
+        let with_known_collections = |name: String| {
+            let known = next.databases.get(&name).into_iter().flat_map(|database| &database.collections);
+            let listed =
+                known.filter_map(|(coll, known)| Some((coll.clone(), known.info.clone()?))).collect();
+            catalog.database(name, listed)
+        };
+        let databases = names.into_iter().map(with_known_collections).collect();
+        let mut differs = merge_databases(&mut next, databases, &self.settings);
+        differs |=
+            next.set_permissions(catalog.documents(|key| matches!(key, Key::Permission(_))), &self.settings);
+        differs |= next.set_apps(catalog.documents(|key| matches!(key, Key::App(_))), &self.settings);
+        let users =
+            catalog.users.by_name.values().filter_map(|user| User::from_stored(user.document.clone()));
+        differs |= self.users.list(users.map(|user| (user.name.clone(), Arc::new(user))).collect());
+        differs |=
+            self.keys.list(catalog.users.keys().map(|key| (key.id.clone(), Arc::new(key.clone()))).collect());
+        if differs {
+            self.publish(next);
+        }
+        differs
+    }
+
+    fn publish(&self, next: Snapshot) {
+        self.current.store(Arc::new(next));
+        self.on_publish.lock().iter().for_each(|listener| listener());
+        self.request_recheck();
+    }
+
+    /// The metadata of a database or a collection, as it is now.
+    pub async fn metadata(&self, owner: &Owner) -> Result<Option<Document>> {
+        match self.catalog() {
+            Some(catalog) => Ok(catalog.metadata(owner)),
+            None => fetch::properties(&self.client, owner).await,
+        }
     }
 
     /// Reads `owner` if MongoDB has it, for when it is newer than the watcher's last news.
@@ -204,17 +220,17 @@ impl Store {
         let (client, settings) = (&self.client, &*self.settings);
         match change {
             Change::Everything => {
-                let mut names: HashSet<String> = fetch::database_names(client).await?.into_iter().collect();
+                let mut names = fetch::database_names(client, settings).await?;
                 names.extend(next.databases.keys().cloned());
                 return self.read_databases(names, next).await;
             }
-            Change::Database(db) if is_reserved_db(db) => {}
-            Change::Collection(ns) if is_reserved_db(&ns.db) => {}
+            Change::Database(db) if settings.is_reserved_db(db) => {}
+            Change::Collection(ns) if settings.is_reserved_db(&ns.db) => {}
             Change::Database(db) => return self.read_databases([db.clone()], next).await,
             Change::Collection(ns) => {
                 let info =
                     fetch::collections(client, &ns.db, doc! { "name": &ns.coll }).await?.remove(&ns.coll);
-                let stored = fetch::properties(client, &Owner::Collection(ns.clone())).await?;
+                let stored = self.metadata(&Owner::Collection(ns.clone())).await?;
                 let differs = next.set_collection(ns.clone(), info, stored, settings);
                 let may_be_gone =
                     next.databases.get(&ns.db).is_some_and(|database| database.collections.is_empty());
@@ -229,18 +245,14 @@ impl Store {
             }
             Change::Permissions => {
                 let stored = fetch::documents(client, &settings.auth.acl, doc! {}).await?;
-                return Ok(next.acl.updated(stored, settings).map(|acl| next.acl = Arc::new(acl)).is_some());
+                return Ok(next.set_permissions(stored, settings));
             }
             Change::Apps => {
                 let stored = fetch::documents(client, &settings.graphql.apps, doc! {}).await?;
-                return Ok(next
-                    .apps
-                    .updated(stored, settings)
-                    .map(|apps| next.apps = Arc::new(apps))
-                    .is_some());
+                return Ok(next.set_apps(stored, settings));
             }
             Change::Notes if settings.mcp.annotations => {
-                let notes = fetch::documents(client, &records::notes(), doc! {})
+                let notes = fetch::documents(client, &records::notes(settings), doc! {})
                     .await?
                     .into_iter()
                     .filter_map(Note::read_all)
@@ -266,25 +278,35 @@ impl Store {
         names: impl IntoIterator<Item = String>,
         next: &mut Snapshot,
     ) -> Result<bool> {
-        let reads: Vec<_> = names.into_iter().map(|name| fetch::database(&self.client, name)).collect();
-        let mut databases: Vec<StoredDatabase> =
+        let reads: Vec<_> = names.into_iter().map(|name| self.read_database(name)).collect();
+        let databases =
             futures::stream::iter(reads).buffer_unordered(CONCURRENT_DATABASES).try_collect().await?;
-        let mut differs = false;
-        // Schemas go first, because a collection may point into any database.
-        for database in &mut databases {
-            differs |= next.schemas.replace(&database.name, std::mem::take(&mut database.schemas));
-        }
-        for database in databases {
-            differs |= merge_database(next, database, &self.settings);
-        }
-        next.follow_schemas(&self.settings);
-        Ok(differs)
+        Ok(merge_databases(next, databases, &self.settings))
     }
+
+    async fn read_database(&self, name: String) -> Result<StoredDatabase> {
+        let Some(catalog) = self.catalog() else { return fetch::database(&self.client, name).await };
+        let collections = fetch::collections(&self.client, &name, doc! {}).await?;
+        Ok(catalog.database(name, collections))
+    }
+}
+
+fn merge_databases(next: &mut Snapshot, mut databases: Vec<StoredDatabase>, settings: &Settings) -> bool {
+    let mut differs = false;
+    // Schemas go first, because a collection may point into any database.
+    for database in &mut databases {
+        differs |= next.schemas.replace(&database.name, std::mem::take(&mut database.schemas));
+    }
+    for database in databases {
+        differs |= merge_database(next, database, settings);
+    }
+    next.follow_schemas(settings);
+    differs
 }
 
 fn merge_database(next: &mut Snapshot, stored: StoredDatabase, settings: &Settings) -> bool {
     let StoredDatabase { name: db, mut collections, mut properties, .. } = stored;
-    if collections.is_empty() {
+    if (collections.is_empty() && properties.is_empty()) || settings.is_reserved_db(&db) {
         return next.databases.remove(&db).is_some();
     }
     let mut differs = next.set_database(&db, properties.remove(&Owner::Database(db.clone())), settings);

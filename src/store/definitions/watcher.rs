@@ -12,8 +12,9 @@ use mongodb::error::{ErrorKind, Result};
 use serde::Deserialize;
 
 use super::fetch;
-use super::store::{Change, Store};
-use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS, is_reserved_db};
+use super::{Change, Store};
+use crate::base::namespace::{Namespace, PROPERTIES, SCHEMAS};
+use crate::store::server_error::is_refusal;
 use crate::store::server_error::is_unauthorized;
 
 const BEAT: Duration = Duration::from_secs(1);
@@ -112,10 +113,12 @@ impl Watcher {
     async fn open(&mut self) -> Result<()> {
         let (mode, events) = match self.watch(None).await {
             Ok(cluster) => (Mode::Cluster, Events::from_iter([cluster])),
-            Err(error) if is_unauthorized(&error) => match self.watch_databases().await? {
-                Some(events) => (Mode::Databases, events),
-                None => (Mode::Polling, Events::new()),
-            },
+            Err(error) if is_unauthorized(&error) && !self.store.latest().is_standalone => {
+                match self.watch_databases().await? {
+                    Some(events) => (Mode::Databases, events),
+                    None => (Mode::Polling, Events::new()),
+                }
+            }
             Err(error) if matches!(*error.kind, ErrorKind::Command(_)) => (Mode::Polling, Events::new()),
             Err(error) => return Err(error),
         };
@@ -123,10 +126,10 @@ impl Watcher {
             _ if mode == self.mode => {}
             Mode::Cluster => tracing::info!("watching the whole cluster"),
             Mode::Databases => {
-                tracing::warn!("the MongoDB user may not watch the cluster, so each database is watched")
+                tracing::info!("the MongoDB user may not watch the cluster, so each database is watched")
             }
             Mode::Polling => {
-                tracing::warn!("change streams are not available, so metadata is polled every second")
+                tracing::info!("change streams are not available, so metadata is polled every second")
             }
         }
         (self.mode, self.events) = (mode, events);
@@ -137,7 +140,7 @@ impl Watcher {
 
     /// `None` if some database that can be read cannot be watched.
     async fn watch_databases(&mut self) -> Result<Option<Events>> {
-        self.databases = fetch::database_names(&self.client).await?.into_iter().collect();
+        self.databases = fetch::database_names(&self.client, &self.store.settings).await?;
         let watched = Change::watched(&self.store.settings);
         let names: BTreeSet<&str> =
             self.databases.iter().chain(watched.iter().map(|ns| &ns.db)).map(String::as_str).collect();
@@ -148,7 +151,7 @@ impl Watcher {
         for name in names {
             match self.watch(Some(name)).await {
                 Ok(stream) => events.push(stream),
-                Err(error) if !is_unauthorized(&error) => return Err(error),
+                Err(error) if !is_refusal(&error) => return Err(error),
                 Err(_) if fetch::collections(&self.client, name, doc! {}).await?.is_empty() => {}
                 Err(_) => return Ok(None),
             }
@@ -227,7 +230,7 @@ impl Watcher {
             }
             self.store.health.confirm();
             if self.mode == Mode::Databases && since.elapsed() > RELIST {
-                if self.databases != fetch::database_names(&self.client).await?.into_iter().collect() {
+                if self.databases != fetch::database_names(&self.client, &self.store.settings).await? {
                     break;
                 }
                 since = Instant::now();
@@ -247,7 +250,7 @@ impl Watcher {
             };
             changes.extend(Change::of_write(&ns, id, settings));
             match event.operation_type.as_str() {
-                _ if is_reserved_db(&db) => {}
+                _ if settings.is_reserved_db(&db) => {}
                 "createIndexes" | "dropIndexes" => changes.push(Change::Indexes(ns)),
                 structural if STRUCTURAL_EVENTS.contains(&structural) => changes.push(Change::Collection(ns)),
                 _ => {}

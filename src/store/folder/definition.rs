@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 use super::SourceFile;
 use crate::base::document::{ETAG, etag_of, path};
 use crate::base::ejson::{JsonMode, to_json};
+use crate::base::namespace::Owner;
 use crate::base::namespace::{Namespace, SCHEMAS};
 use crate::config::settings::Settings;
 use crate::model::escape::{metadata_from_stored, unescape};
@@ -96,6 +97,15 @@ impl Key {
     /// Whether it names a database's or a collection's metadata, where other tools may keep fields too.
     pub fn is_metadata(&self) -> bool {
         matches!(self, Self::Database(_) | Self::Collection(_))
+    }
+}
+
+impl From<&Owner> for Key {
+    fn from(owner: &Owner) -> Self {
+        match owner {
+            Owner::Database(db) => Self::Database(db.clone()),
+            Owner::Collection(ns) => Self::Collection(ns.clone()),
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 //! databases/DB/_schemas/ID.yaml    a JSON Schema
 //! apps/ID.yaml                     a GraphQL app
 //! permissions/ID.yaml              a permission
+//! users/NAME.yaml                  a user and the hashes of their keys, which only `--catalog` reads
 //! ```
 
 mod definition;
@@ -13,7 +14,9 @@ mod diff;
 mod finding;
 mod locate;
 mod read;
+pub(crate) mod stored;
 mod syntax;
+mod users;
 mod write;
 
 use std::collections::BTreeSet;
@@ -23,11 +26,15 @@ pub(crate) use definition::{Definition, Definitions, Id, Key};
 pub(crate) use diff::{Edit, diff};
 pub(crate) use finding::Finding;
 pub(crate) use syntax::Format;
-pub(crate) use write::{RenderedFile, render, write};
+pub(crate) use users::{FolderUser, Users};
+pub(crate) use write::{RenderedFile, render, usual_file, write};
 
 const DATABASES: &str = "databases";
 const APPS: &str = "apps";
 const PERMISSIONS: &str = "permissions";
+const USERS: &str = "users";
+/// The subfolders that a catalog is read from.
+pub(crate) const CATALOG_SECTIONS: [&str; 4] = [DATABASES, APPS, PERMISSIONS, USERS];
 /// The name of a database's own file. The URL grammar reserves it, so no collection has it.
 const META: &str = "_meta";
 

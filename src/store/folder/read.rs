@@ -21,7 +21,8 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_FOLDER_DEPTH: usize = 5;
 
 impl Folder {
-    fn read_all(root: &Path, max_depth: usize) -> Result<Self> {
+    /// Reads the folder at `root`, which may be empty. A broken file becomes a finding.
+    pub fn read_all(root: &Path, max_depth: usize) -> Result<Self> {
         let mut folder = Self::default();
         for name in entries(root)? {
             if SECTIONS.contains(&name.as_str()) {
@@ -52,7 +53,7 @@ impl Folder {
         folder
     }
 
-    /// Reads the folder at `root`, which must not be empty. A broken file becomes a finding.
+    /// [`Folder::read_all`] for a folder that must not be empty.
     pub fn read(root: &Path, max_depth: usize) -> Result<Self> {
         let folder = Self::read_all(root, max_depth)?;
         let is_empty = folder.sections.is_empty() && folder.findings.is_empty();
@@ -160,7 +161,7 @@ fn key_of(stem: &str, body: &Document) -> Result<Key, String> {
 }
 
 /// The names in a folder, sorted, without the hidden files that editors and file managers leave.
-fn entries(folder: &Path) -> Result<Vec<String>> {
+pub(super) fn entries(folder: &Path) -> Result<Vec<String>> {
     let listed = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let listed = listed.with_context(|| format!("cannot read the folder {}", folder.display()))?;
     let mut names: Vec<String> =
@@ -170,13 +171,13 @@ fn entries(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-fn contents(path: &Path) -> Result<Vec<u8>> {
+pub(super) fn contents(path: &Path) -> Result<Vec<u8>> {
     let metadata = fs::metadata(path)?;
     ensure!(metadata.is_file(), "this is not a regular file");
     ensure!(metadata.len() <= MAX_FILE_BYTES, "the file is larger than 16 MiB");
     Ok(fs::read(path)?)
 }
 
-fn shown(root: &Path, relative: &str) -> String {
+pub(super) fn shown(root: &Path, relative: &str) -> String {
     root.join(relative).display().to_string()
 }

@@ -65,19 +65,25 @@ pub(crate) fn render(
 
 /// Stores `files` under `root`. Each is replaced whole or not at all.
 pub(crate) fn write(root: &Path, files: &[RenderedFile]) -> Result<()> {
-    for RenderedFile { file, text, .. } in files {
-        let path = root.join(file);
-        let store = || {
-            let folder = path.parent().unwrap_or(root);
-            fs::create_dir_all(folder)?;
-            // `File::create` gives the usual permissions, where a temporary file is private.
-            let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-            draft.write_all(text.as_bytes())?;
-            draft.persist(&path).map(drop).map_err(|failure| failure.error)
-        };
-        store().with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(())
+    files.iter().try_for_each(|RenderedFile { file, text, .. }| write_file(root, file, text))
+}
+
+pub(super) fn write_file(root: &Path, file: &str, text: &str) -> Result<()> {
+    let path = root.join(file);
+    let store = || {
+        let folder = path.parent().unwrap_or(root);
+        fs::create_dir_all(folder)?;
+        // `File::create` gives the usual permissions, where a temporary file is private.
+        let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        draft.write_all(text.as_bytes())?;
+        draft.persist(&path).map(drop).map_err(|failure| failure.error)
+    };
+    store().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The file that a new definition would get.
+pub(crate) fn usual_file(key: &Key) -> String {
+    format!("{}.{}", free_stem(key, &mut HashSet::new()), Format::default().extension())
 }
 
 fn id_of(key: &Key) -> Option<Id> {
@@ -87,13 +93,17 @@ fn id_of(key: &Key) -> Option<Id> {
     }
 }
 
-/// A path without extension that is safe on any file system, whatever the name holds.
 fn free_stem(key: &Key, taken: &mut HashSet<String>) -> String {
     let section = section_of(key);
     let Some(id) = id_of(key) else { return format!("{section}/{META}") };
     let folder = if matches!(key, Key::Schema { .. }) { format!("{section}/{SCHEMAS}") } else { section };
+    free_stem_in(&folder, &id.to_string(), taken)
+}
+
+/// A path without extension that is safe on any file system, whatever the name holds.
+pub(super) fn free_stem_in(folder: &str, name: &str, taken: &mut HashSet<String>) -> String {
     let safe = |c: char| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '-' };
-    let name: String = id.to_string().chars().take(MAX_STEM_CHARS).map(safe).collect();
+    let name: String = name.chars().take(MAX_STEM_CHARS).map(safe).collect();
     let mut name = name.trim_start_matches('.');
     if name.is_empty() || name.eq_ignore_ascii_case(META) {
         name = "unnamed";

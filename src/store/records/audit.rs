@@ -4,6 +4,8 @@ use bson::oid::ObjectId;
 use bson::{Bson, DateTime};
 use serde::{Deserialize, Serialize};
 
+use crate::base::ejson::JsonMode;
+use crate::base::ejson::to_json;
 use crate::config::settings::Settings;
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
@@ -38,6 +40,17 @@ pub(crate) struct AuditRecord {
 }
 
 impl AuditRecord {
+    /// The target of the log lines that stand in for stored records. No `log.level` turns it off.
+    pub const LOG_TARGET: &str = "docent::audit";
+
+    /// Writes it to the log, in place of the collection.
+    pub fn log(&self) {
+        let ids = to_json(&self.ids.clone().into(), JsonMode::Agent);
+        let outcome = bson::serialize_to_bson(&self.outcome).unwrap_or_default();
+        let Self { user, key, resource, action, error, .. } = self;
+        tracing::info!(target: AuditRecord::LOG_TARGET, user, key, resource, action, ids, outcome = outcome.as_str(), error, "audit");
+    }
+
     pub fn new(
         user: &str,
         key: Option<&str>,

@@ -5,6 +5,8 @@ use mongodb::error::Result;
 use mongodb::{Client, Collection};
 use serde::{Deserialize, Serialize};
 
+use crate::config::settings::Settings;
+
 /// A public client: it has no secret, and its name is only its own claim.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct OAuthClient {
@@ -22,8 +24,8 @@ pub(crate) struct OAuthClient {
 pub(crate) struct OAuthClients(Collection<OAuthClient>);
 
 impl OAuthClients {
-    pub fn new(client: &Client) -> Self {
-        Self(super::clients().on(client))
+    pub fn new(client: &Client, settings: &Settings) -> Self {
+        Self(super::clients(settings).on(client))
     }
 
     /// Stores `client`. Past `most`, the oldest unused one goes. Returns whether `client` stayed.

@@ -8,6 +8,7 @@ use mongodb::{Client, Collection};
 use serde::{Deserialize, Serialize};
 
 use super::keys::Confinement;
+use crate::config::settings::Settings;
 
 /// One sign-in of one user at one client. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,8 +30,8 @@ pub(crate) struct OAuthGrant {
 pub(crate) struct OAuthGrants(Collection<OAuthGrant>);
 
 impl OAuthGrants {
-    pub fn new(client: &Client) -> Self {
-        Self(super::grants().on(client))
+    pub fn new(client: &Client, settings: &Settings) -> Self {
+        Self(super::grants(settings).on(client))
     }
 
     /// Stores `grant`, and ends its user's least recently used ones past `most`.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::crypto::{digest, random_text};
 use crate::base::error::Result;
+use crate::config::settings::Settings;
 
 const PREFIX: &str = "docent_";
 const MAX_LISTED: i64 = 10_000;
@@ -20,7 +21,7 @@ pub(crate) struct ApiKey {
     pub user: String,
     pub label: Option<String>,
     /// The secret has 256 random bits, so a fast hash is enough.
-    hash: String,
+    pub hash: String,
     pub read_only: bool,
     pub mcp_only: bool,
     pub created_at: DateTime,
@@ -28,6 +29,19 @@ pub(crate) struct ApiKey {
 }
 
 impl ApiKey {
+    /// A new key, and its token, which cannot be had again.
+    pub fn generate(
+        user: &str,
+        label: Option<String>,
+        Confinement { read_only, mcp_only }: Confinement,
+        expires_at: Option<DateTime>,
+    ) -> (Self, String) {
+        let (id, secret) = (random_text::<8>(), random_text::<32>());
+        let token = format!("{PREFIX}{id}_{secret}");
+        let (user, hash, created_at) = (user.to_owned(), hash(&secret), DateTime::now());
+        (Self { id, user, label, hash, read_only, mcp_only, created_at, expires_at }, token)
+    }
+
     /// The id and the secret in `token`, if it has the form of a key.
     pub fn split(token: &str) -> Option<(&str, &str)> {
         token.strip_prefix(PREFIX)?.split_once('_')
@@ -50,8 +64,8 @@ fn hash(secret: &str) -> String {
 pub(crate) struct Keys(Collection<ApiKey>);
 
 impl Keys {
-    pub fn new(client: &Client) -> Self {
-        Self(super::keys().on(client))
+    pub fn new(client: &Client, settings: &Settings) -> Self {
+        Self(super::keys(settings).on(client))
     }
 
     /// Stores a new key. Returns it with its token, which cannot be had again.
@@ -62,19 +76,7 @@ impl Keys {
         confinement: Confinement,
         expires_at: Option<DateTime>,
     ) -> Result<(ApiKey, String)> {
-        let (id, secret) = (random_text::<8>(), random_text::<32>());
-        let token = format!("{PREFIX}{id}_{secret}");
-        let Confinement { read_only, mcp_only } = confinement;
-        let key = ApiKey {
-            id,
-            user: user.to_owned(),
-            label,
-            hash: hash(&secret),
-            read_only,
-            mcp_only,
-            created_at: DateTime::now(),
-            expires_at,
-        };
+        let (key, token) = ApiKey::generate(user, label, confinement, expires_at);
         self.0.insert_one(&key).await?;
         Ok((key, token))
     }

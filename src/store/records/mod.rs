@@ -4,18 +4,21 @@ mod audit;
 mod clients;
 mod grants;
 mod keys;
+mod memory;
 mod orphans;
 mod receipts;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use bson::{Binary, Document, doc};
 use mongodb::options::{IndexOptions, ReturnDocument};
-use mongodb::{Client, IndexModel};
+use mongodb::{Client, Collection, IndexModel};
 
 use crate::base::crypto::{Sealer, random_bytes};
-use crate::base::namespace::{Namespace, STATE_DB};
+use crate::base::namespace::Namespace;
+use crate::config::settings::Settings;
 use crate::store::cluster::Cluster;
 use crate::store::server_error::{is_duplicate_key, is_unauthorized};
 
@@ -23,81 +26,132 @@ pub(crate) use audit::{AuditOutcome, AuditRecord};
 pub(crate) use clients::{OAuthClient, OAuthClients};
 pub(crate) use grants::{OAuthGrant, OAuthGrants};
 pub(crate) use keys::{ApiKey, Confinement, Keys};
+pub(crate) use memory::{MemoryLedger, Remembered};
 pub(crate) use orphans::OrphanedKeys;
 pub(crate) use receipts::Receipt;
 
 /// Raised, with a migration, when stored records change in a way that older code would misread.
 const FORMAT_VERSION: i32 = 1;
 
-pub(crate) fn keys() -> Namespace {
-    Namespace::new(STATE_DB, "keys")
+/// How often expired records are deleted where MongoDB does not do it.
+const SWEEP: Duration = Duration::from_secs(600);
+
+pub(crate) fn keys(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "keys")
 }
 
-pub(crate) fn clients() -> Namespace {
-    Namespace::new(STATE_DB, "clients")
+pub(crate) fn clients(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "clients")
 }
 
-pub(crate) fn grants() -> Namespace {
-    Namespace::new(STATE_DB, "grants")
+pub(crate) fn grants(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "grants")
 }
 
-pub(crate) fn notes() -> Namespace {
-    Namespace::new(STATE_DB, "notes")
+pub(crate) fn notes(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "notes")
 }
 
-pub(crate) fn audit() -> Namespace {
-    Namespace::new(STATE_DB, "audit")
+pub(crate) fn audit(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "audit")
 }
 
 /// Used confirmations, and the results of writes that had an idempotency key.
-pub(crate) fn receipts() -> Namespace {
-    Namespace::new(STATE_DB, "receipts")
+pub(crate) fn receipts(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "receipts")
 }
 
-/// Checks the format version, prepares the collections if `create` allows, and returns the cluster's secret.
-pub(crate) async fn open(cluster: &Cluster, create: bool) -> anyhow::Result<Sealer> {
-    let meta = Namespace::new(STATE_DB, "meta").on::<Document>(&cluster.client);
-    let id = doc! { "_id": "cluster" };
-    let mut found = match meta.find_one(id.clone()).await {
-        Err(error) if is_unauthorized(&error) => None,
+fn meta(settings: &Settings) -> Namespace {
+    Namespace::new(&settings.state_database, "meta")
+}
+
+/// The collections whose records have an `expires_at`.
+fn expiring(settings: &Settings) -> [Namespace; 4] {
+    [audit(settings), receipts(settings), clients(settings), grants(settings)]
+}
+
+/// What [`open`] found.
+pub(crate) struct Opened {
+    /// Made from the cluster's secret, or else from one that only this process has.
+    pub sealer: Sealer,
+    /// Whether the MongoDB user may not create the indexes that expire records, so that [`sweep_expired`] must run.
+    pub lacks_indexes: bool,
+}
+
+/// Checks the format version, and prepares the collections if `create` allows.
+pub(crate) async fn open(cluster: &mut Cluster, settings: &Settings, create: bool) -> anyhow::Result<Opened> {
+    let (meta, client) = (meta(settings), cluster.client.clone());
+    let found = match cluster_record(&meta.on(&client), create && cluster.state_writable).await {
+        // Atlas, and a role with rights on single collections, can allow less than the login's privileges say.
+        Err(error) if is_unauthorized(&error) => {
+            cluster.state_writable = false;
+            None
+        }
         found => found?,
     };
-    let create = create && cluster.state_writable;
-    if found.is_none() && create {
-        let secret =
-            Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: random_bytes::<32>().into() };
-        let first = doc! { "$setOnInsert": { "format": FORMAT_VERSION, "secret": secret } };
-        found = match meta
-            .find_one_and_update(id.clone(), first)
-            .upsert(true)
-            .return_document(ReturnDocument::After)
-            .await
-        {
-            Err(error) if is_duplicate_key(&error) => meta.find_one(id).await?,
-            stored => stored?,
-        };
-    }
-    let Some(found) = found else { return Ok(Sealer::new(&random_bytes::<32>())) };
-    let format = found.get_i32("format").context("docent.meta has no format version")?;
+    let Some(found) = found else {
+        return Ok(Opened { sealer: Sealer::new(&random_bytes::<32>()), lacks_indexes: false });
+    };
+    let format = found.get_i32("format").with_context(|| format!("{meta} has no format version"))?;
     anyhow::ensure!(
         format == FORMAT_VERSION,
-        "the `{STATE_DB}` database has format {format}, and this Docent reads format {FORMAT_VERSION}: upgrade Docent"
+        "the `{}` database has format {format}, and this Docent reads format {FORMAT_VERSION}: upgrade Docent",
+        meta.db
     );
-    if create {
-        for ns in [audit(), receipts(), clients(), grants()] {
-            expire_records(&cluster.client, &ns).await?;
+    let mut lacks_indexes = false;
+    if create && cluster.state_writable {
+        match create_indexes(&client, settings).await {
+            Err(error) if is_unauthorized(&error) => lacks_indexes = true,
+            created => created?,
         }
-        let by_user = IndexModel::builder().keys(doc! { "user": 1, "used_at": -1 }).build();
-        grants().on::<Document>(&cluster.client).create_index(by_user).await?;
     }
-    Ok(Sealer::new(found.get_binary_generic("secret").context("docent.meta has no secret")?))
+    let secret = found.get_binary_generic("secret").with_context(|| format!("{meta} has no secret"))?;
+    Ok(Opened { sealer: Sealer::new(secret), lacks_indexes })
 }
 
-/// Has MongoDB delete each record of `ns` at its `expires_at`. This also creates the collection.
-async fn expire_records(client: &Client, ns: &Namespace) -> mongodb::error::Result<()> {
-    let options = IndexOptions::builder().expire_after(Duration::ZERO).build();
-    ns.on::<Document>(client)
-        .create_index(IndexModel::builder().keys(doc! { "expires_at": 1 }).options(options).build())
+/// The record of the format and the secret. With `create`, the first node to ask stores it.
+async fn cluster_record(
+    meta: &Collection<Document>,
+    create: bool,
+) -> mongodb::error::Result<Option<Document>> {
+    let id = doc! { "_id": "cluster" };
+    let found = meta.find_one(id.clone()).await?;
+    if found.is_some() || !create {
+        return Ok(found);
+    }
+    let secret = Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: random_bytes::<32>().into() };
+    let first = doc! { "$setOnInsert": { "format": FORMAT_VERSION, "secret": secret } };
+    match meta
+        .find_one_and_update(id.clone(), first)
+        .upsert(true)
+        .return_document(ReturnDocument::After)
         .await
-        .map(drop)
+    {
+        Err(error) if is_duplicate_key(&error) => meta.find_one(id).await,
+        stored => stored,
+    }
+}
+
+/// Has MongoDB delete each record at its `expires_at`. This also creates the collections.
+async fn create_indexes(client: &Client, settings: &Settings) -> mongodb::error::Result<()> {
+    for ns in expiring(settings) {
+        let options = IndexOptions::builder().expire_after(Duration::ZERO).build();
+        let index = IndexModel::builder().keys(doc! { "expires_at": 1 }).options(options).build();
+        ns.on::<Document>(client).create_index(index).await?;
+    }
+    let by_user = IndexModel::builder().keys(doc! { "user": 1, "used_at": -1 }).build();
+    grants(settings).on::<Document>(client).create_index(by_user).await.map(drop)
+}
+
+/// Deletes expired records now and then, until it is dropped.
+pub(crate) async fn sweep_expired(client: Client, settings: Arc<Settings>) {
+    loop {
+        for ns in expiring(&settings) {
+            let expired = doc! { "expires_at": { "$lt": bson::DateTime::now() } };
+            if let Err(error) = ns.on::<Document>(&client).delete_many(expired).await {
+                tracing::warn!(%ns, error = %error.kind, "expired records are still stored");
+            }
+        }
+        tokio::time::sleep(SWEEP).await;
+    }
 }

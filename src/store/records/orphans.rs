@@ -8,7 +8,7 @@ use bson::{Bson, DateTime, Document, doc};
 use mongodb::error::Result;
 use mongodb::{Client, Collection};
 
-use crate::base::namespace::{Namespace, STATE_DB};
+use crate::config::settings::Settings;
 use crate::store::server_error::is_unauthorized;
 
 const BATCH: usize = 1000;
@@ -22,19 +22,20 @@ pub(crate) struct OrphanedKeys {
 impl OrphanedKeys {
     /// `None` if the cluster was first served with another users collection: a mistyped setting must not revoke
     /// every key.
-    pub async fn open(client: &Client, users: &Namespace) -> Result<Option<Self>> {
-        let (meta, id) = (Namespace::new(STATE_DB, "meta").on::<Document>(client), doc! { "_id": "users" });
+    pub async fn open(client: &Client, settings: &Settings) -> Result<Option<Self>> {
+        let users = &settings.auth.users;
+        let (meta, id) = (super::meta(settings).on::<Document>(client), doc! { "_id": "users" });
         let earlier = meta
             .find_one_and_update(id, doc! { "$setOnInsert": { "namespace": users.to_string() } })
             .upsert(true)
             .await?;
         if earlier.is_some_and(|earlier| earlier.get_str("namespace").ok() != Some(&users.to_string())) {
             tracing::warn!(
-                "auth.users is not the collection that docent.meta records, so the keys of users deleted straight in MongoDB are not revoked"
+                "auth.users is not the collection that Docent's database records, so the keys of users deleted straight in MongoDB are not revoked"
             );
             return Ok(None);
         }
-        Ok(Some(Self { keys: super::keys().on(client), users: users.on(client) }))
+        Ok(Some(Self { keys: super::keys(settings).on(client), users: users.on(client) }))
     }
 
     /// Revokes the keys that each user had when they were deleted.

@@ -1,5 +1,7 @@
 //! The first result of a call that had an idempotency key.
 
+use std::time::Duration;
+
 use bson::{Bson, DateTime};
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +10,8 @@ use crate::base::error::{Error, Result};
 use crate::request::outcome::{Counts, Written};
 use crate::request::profile::Idempotency;
 
-const LIFETIME_MS: i64 = 24 * 60 * 60 * 1000;
-
 /// A stored receipt.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Receipt {
     #[serde(rename = "_id")]
     id: String,
@@ -24,7 +24,7 @@ pub(crate) struct Receipt {
 }
 
 /// A [`Written`], as far as a tool's result needs it.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct StoredResult {
     inserted: i64,
@@ -37,6 +37,8 @@ struct StoredResult {
 }
 
 impl Receipt {
+    pub const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
     /// Each user has keys of their own.
     pub fn id_of(user: &str, idempotency: &Idempotency) -> String {
         hex::encode(digest(&[user.as_bytes(), idempotency.key.as_bytes()]))
@@ -58,7 +60,7 @@ impl Receipt {
                 ids: written.ids().to_vec(),
                 value,
             },
-            expires_at: DateTime::now().saturating_add_millis(LIFETIME_MS),
+            expires_at: DateTime::now().saturating_add_duration(Self::LIFETIME),
         }
     }
 

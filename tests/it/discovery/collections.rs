@@ -20,7 +20,7 @@ async fn a_patched_block_leads_an_agent_from_discovery_to_the_data() {
     let app = TestApp::builder().documents("warehouse.inventory", stock()).start().await;
     let admin = app.admin();
     let agent = admin.agent().await;
-    assert_eq!(agent.catalog().await, json!({"resources": [], "total": 0}));
+    assert_eq!(agent.paths().await, [""; 0]);
 
     let low_stock = json!({"filter": {"quantity": {"$lt": 10}}});
     let example = json!({"description": "Find low-stock", "action": "query", "args": low_stock});

@@ -162,7 +162,7 @@ async fn server_settings_outrank_blocks() {
 
     let switched_off = app.another_node("mongo: {mcp: false}").await;
     let agent = switched_off.admin().agent().await;
-    assert_eq!(agent.catalog().await, json!({"resources": [], "total": 0}));
+    assert_eq!(agent.paths().await, [""; 0]);
     assert_eq!(agent.read(ORDERS, "query", json!({})).await.unwrap_err().code, "unknown_resource");
     switched_off.admin().get(ORDERS).await.expect(200);
 

@@ -84,3 +84,40 @@ async fn discovery_writes_confirmation_streams_and_invalidation_work_across_shar
         assert_eq!(subscriber.reason().await, "permission_changed");
     }
 }
+
+#[tokio::test]
+async fn writes_by_id_need_no_shard_key() {
+    let topology = Topology::sharded().await;
+    let mongo = Cluster::connect(&topology.uri).await;
+    let [first, second] = Topology::SHARDS;
+    for command in [
+        doc! { "enableSharding": "shop", "primaryShard": first },
+        doc! { "shardCollection": ITEMS, "key": { "at.zone": 1 } },
+        doc! { "moveRange": ITEMS, "min": { "at.zone": 5 }, "max": { "at.zone": bson::Bson::MaxKey }, "toShard": second },
+    ] {
+        mongo.admin_command(command).await;
+    }
+    let counted = mongodb::IndexModel::builder().keys(doc! { "n": 1 }).build();
+    mongo.collection(ITEMS).create_index(counted).await.unwrap();
+    let rows = json!([{"_id": "a", "at": {"zone": 1}}, {"_id": "b", "at": {"zone": 9}}, {"_id": "none"}]);
+    let app = shop().documents(ITEMS, rows).start_on(mongo).await;
+    app.script(
+        "
+        PATCH /shop/items/b {n: 0}                            => 200
+        PATCH /shop/items/none {n: 1}                         => 200
+        PATCH /shop/items/absent {n: 1}                       => 404
+        PUT /shop/items/a {at: {zone: 1}, n: 2}               => 200
+        PATCH /shop/items/a {'at.zone': 8}                    => 200
+        PUT /shop/items/c?wm=upsert {at: {zone: 7}}           => 201
+        PATCH /shop/items/d?wm=upsert {'at.zone': 2, n: 3}    => 201
+        GET /shop/items?filter={'at.zone':{$gt:5}}&sort=_id   => 200 && ids a b c
+        DELETE /shop/items/c                                  => 204
+        DELETE /shop/items/c                                  => 404
+        ",
+    )
+    .await;
+    let admin = app.admin();
+    let racing = (0..8).map(|_| admin.patch("/shop/items/b", json!({"$inc": {"n": 1}})).into_future());
+    assert!(futures::future::join_all(racing).await.iter().all(|reply| reply.status == 200));
+    assert_eq!(app.mongo.find(ITEMS, json!({"_id": "b"})).await[0]["n"], 8);
+}

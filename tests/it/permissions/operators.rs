@@ -435,7 +435,7 @@ async fn documented_operators_and_data_that_looks_like_an_operator_are_let_throu
     let mut group = applications(DOCUMENTED_ACCUMULATORS);
     group["_id"] = Value::Null;
     let window = |table| json!([{"$setWindowFields": {"sortBy": {"n": 1}, "output": applications(table)}}]);
-    let ad_hoc = [
+    let mut ad_hoc = [
         json!([{"$project": applications(DOCUMENTED_EXPRESSIONS)}]),
         json!([{"$group": group}]),
         window(DOCUMENTED_ACCUMULATORS),
@@ -455,6 +455,10 @@ async fn documented_operators_and_data_that_looks_like_an_operator_are_let_throu
         admin.put(&format!("{ITEMS}/_indexes/{name}"), index).await.expect(201);
     }
 
+    if app.mongo.major_version().await < 8 {
+        let newer = ["bitAnd", "bitNot", "bitOr", "bitXor", "median", "percentile", "toUUID"];
+        ad_hoc[0][0]["$project"].as_object_mut().unwrap().retain(|name, _| !newer.contains(&name.as_str()));
+    }
     for filter in values(DOCUMENTED_FILTERS) {
         let found = admin.get(ITEMS).query("filter", &filter).await.expect(200).json();
         assert_eq!(found[0]["_id"], "a", "{filter}");

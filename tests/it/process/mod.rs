@@ -3,4 +3,5 @@
 mod api_keys;
 mod clusters;
 mod config_file;
+mod connection_strings;
 mod start_and_stop;

@@ -15,7 +15,10 @@ fn assert_explained(asked: &Value, result: &Value, words: &[&str]) {
 async fn a_filter_that_matches_nothing_gets_the_way_out() {
     let app = shop().start().await;
     let clerk = app.user("clerk").agent().await;
-    let cases: [(_, _, &[&str]); 14] = [
+    let cases: [(_, _, &[&str]); 17] = [
+        (ORDERS, json!({"at": "2025-01-06"}), &["whole day", "2025-01-07"]),
+        (ORDERS, json!({"code": {"$eq": "$status"}}), &["`$expr`"]),
+        (ORDERS, json!({"lines.*.sku": "bolt"}), &["`$objectToArray`"]),
         (ORDERS, json!({"status": "paid"}), &[r#"`status` has "Paid""#]),
         (
             ORDERS,
@@ -164,4 +167,16 @@ async fn nothing_is_asked_for_a_result_with_rows_or_when_hints_have_no_time() {
         assert_eq!(hints(&result), r#"No row matches {"status":"paid"}."#);
     };
     assert_eq!(examined_during(&app, asking).await, 3);
+}
+
+#[tokio::test]
+async fn text_that_the_sample_missed_is_named_with_a_filter_that_finds_it() {
+    let refs = (0..400).map(|id| json!({"_id": id, "ref": if id == 100 { json!("777") } else { json!(id) }}));
+    let app = patient().collection("shop.refs", open()).documents("shop.refs", refs.collect()).start().await;
+    let admin = app.admin().agent().await;
+    let count =
+        async |filter: Value| admin.read("/shop/refs", "size", json!({"filter": filter})).await.unwrap();
+    let missed = count(json!({"ref": "777"})).await;
+    assert!(hints(&missed).contains(r#"as text, which {"$regex":"^777$"} matches"#), "{missed}");
+    assert_eq!(count(json!({"ref": {"$regex": "^777$"}})).await["body"]["_size"], 1);
 }

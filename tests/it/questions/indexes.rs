@@ -69,7 +69,7 @@ async fn explain_gives_the_plan_and_the_index_that_would_serve() {
     assert_eq!(explain(&admin, json!({"pipeline": [{"$match": {"t": 3}}]})).await, narrowed);
     assert_eq!(
         explain(&admin, json!({"sort": "-t"})).await,
-        json!({"plan": "index", "index": "t_1", "returned": 50, "examined": 50})
+        json!({"plan": "index", "index": "t_1", "returned": 50, "examined": 53})
     );
     assert_eq!(
         admin.describe_and_send(EVENTS, "explain", json!({"filter": {"t": 3}})).await.expect(200).json()["plan"],
@@ -122,4 +122,23 @@ async fn a_timeout_names_the_index_that_would_serve() {
             .text
             .contains("would serve this")
     );
+}
+
+#[tokio::test]
+async fn explain_counts_the_cost_of_ties_and_advises_an_index_with_id() {
+    let rows = (0..6000).map(|id| json!({"_id": id, "state": if id < 3000 { "old" } else { "new" }}));
+    let app =
+        patient().collection("shop.events", open()).documents("shop.events", rows.collect()).start().await;
+    create_index(&app, "shop.events", json!({"state": 1})).await;
+    let admin = app.admin().agent().await;
+    for (args, keys) in [
+        (json!({"sort": "state"}), r#"{"state":1,"_id":1}"#),
+        (json!({"filter": {"state": "old"}}), r#"{"state":1,"_id":-1}"#),
+    ] {
+        let plan = explain(&admin, args).await;
+        assert!(
+            plan["examined"].as_u64() >= Some(3000) && plan["advice"].as_str().unwrap().contains(keys),
+            "{plan}"
+        );
+    }
 }

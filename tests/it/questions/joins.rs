@@ -242,3 +242,23 @@ async fn a_context_shows_relations_in_both_directions() {
     let buyer = clerk.read(BUYERS, "get", json!({"id": 2, "expand": ["orders"]})).await.unwrap();
     assert_eq!(buyer["body"]["orders"][0]["total"], 20);
 }
+
+#[tokio::test]
+async fn a_condition_after_a_projection_keeps_its_meaning_and_its_index() {
+    let others = (100..2100).map(|id| json!({"_id": id, "site": "north"}));
+    let app = shop().documents("shop.buyers", others.collect()).start().await;
+    let clerk = app.user("clerk").agent().await;
+    let matches = async |keys: Value| {
+        let pipeline = json!([{"$project": keys}, {"$match": {"$expr": {"$eq": ["$_id", "$$buyer"]}}}]);
+        let join = json!({"$lookup": {"from": "buyers", "let": {"buyer": "$buyer"}, "pipeline": pipeline, "as": "by"}});
+        rows(
+            &clerk,
+            ORDERS,
+            json!([{"$match": {"_id": 1}}, join, {"$project": {"_id": 0, "n": {"$size": "$by"}}}]),
+        )
+        .await
+    };
+    assert_eq!(matches(json!({"name": 1})).await, json!([{"n": 1}]));
+    assert!(examined_during(&app, matches(json!({"name": 1}))).await < 100);
+    assert_eq!(matches(json!({"name": 1, "_id": 0})).await, json!([{"n": 0}]));
+}

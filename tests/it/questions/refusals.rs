@@ -7,7 +7,7 @@ async fn a_mistake_in_the_pipeline_is_named_for_every_caller() {
     let app = shop().start().await;
     let months = json!({"$group": {"_id": {"$dateTrunc": {"date": "$since", "unit": "months"}}}});
     let cases: [(_, &[&str]); 5] = [
-        (json!([{"$match": {}}, months]), &["stage 2 (`$group`)", "`$dateTrunc`", "months", "The units are"]),
+        (json!([{"$match": {}}, months]), &["stage 2 (`$group`)", "`$dateTrunc`", "unit", "The units are"]),
         (json!([{"$unwind": "items"}]), &["stage 1 (`$unwind`)", "prefixed with a '$'"]),
         (json!([{"$limit": 1}, {"$group": {"_id": null, "name": "$name"}}]), &["stage 2", "accumulator"]),
         (json!([{"$facet": {"inner": [{"$limit": -1}]}}]), &["stage 1 (`$facet`)", "$limit"]),

@@ -60,3 +60,25 @@ async fn text_stays_text_where_a_stage_has_made_text() {
         assert_eq!((result["body"].as_array().unwrap().len(), result.get("hints")), (1, None), "{pipeline}");
     }
 }
+
+#[tokio::test]
+async fn a_comparison_in_an_expression_that_cannot_be_repaired_gets_a_hint() {
+    let app = shop().start().await;
+    let admin = app.admin().agent().await;
+    let counting = |test: Value| json!([{"$group": {"_id": null, "n": {"$sum": {"$cond": [test, 1, 0]}}}}]);
+    let since = json!({"$let": {"vars": {"day": "2025-01-09"}, "in": {"$gte": ["$at", "$$day"]}}});
+    for (test, words) in [
+        (json!({"$gte": ["$at", "02/20/2025"]}), "`at` is of type date, but an expression"),
+        (since, "`at` is of type date, but an expression"),
+        (json!({"$lt": [1, "$code"]}), "`code` is of type string, but an expression"),
+        (json!({"$eq": ["$status", "paid"]}), r#"`status` has "Paid""#),
+    ] {
+        let result = aggregate(&admin, ORDERS, &counting(test)).await.unwrap();
+        assert!(hints(&result).contains(words), "{result}");
+    }
+    for test in
+        [json!({"$eq": ["$status", "Paid"]}), json!({"$ne": ["$at", null]}), json!({"$gt": ["$total", 1.5]})]
+    {
+        assert_eq!(hints(&aggregate(&admin, ORDERS, &counting(test)).await.unwrap()), "");
+    }
+}

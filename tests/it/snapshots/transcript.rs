@@ -118,6 +118,8 @@ fn without_what_varies(mut text: String) -> String {
     for (pattern, replacement) in [
         (r"127\.0\.0\.1:\d+", "127.0.0.1:[port]"),
         (r"log id [0-9a-f]{12}", "log id [id]"),
+        // MongoDB 6.0 has an older library for patterns.
+        (r"invalid: missing \)", "invalid: missing closing parenthesis"),
         (r#"((?:cursor|Cursor|confirm)\\?(?:": ?|: |=|":\\)"?)[\w-]{38,}"#, "$1[sealed]"),
         (r#"("at": ?")\d{4}-[^"]+"#, "$1[time]"),
     ] {

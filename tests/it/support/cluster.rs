@@ -76,6 +76,13 @@ impl Cluster {
         self.client.database("admin").run_command(command).await.unwrap()
     }
 
+    /// For example 8.
+    pub async fn major_version(&self) -> i32 {
+        self.admin_command(doc! { "buildInfo": 1 }).await.get_array("versionArray").unwrap()[0]
+            .as_i32()
+            .unwrap()
+    }
+
     /// The collection named `db.collection`.
     pub fn collection(&self, namespace: &str) -> Collection<Document> {
         let (db, collection) = namespace.split_once('.').expect("a namespace such as db.collection");

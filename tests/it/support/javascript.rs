@@ -9,11 +9,14 @@ pub async fn run_node_test(file: &str, variables: &[(&str, &str)]) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node");
     let mut node = Command::new("node");
     node.args(["--test", file]).envs(variables.iter().copied()).current_dir(&folder);
-    let work = move || {
-        install_packages(&folder);
-        run(&mut node);
-    };
-    tokio::task::spawn_blocking(work).await.unwrap();
+    install_node_packages().await;
+    tokio::task::spawn_blocking(move || run(&mut node)).await.unwrap();
+}
+
+/// Fills `tests/node/node_modules`.
+pub async fn install_node_packages() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node");
+    tokio::task::spawn_blocking(move || install_packages(&folder)).await.unwrap();
 }
 
 /// Runs `npm ci`, unless it has run for this lock file.

@@ -25,6 +25,7 @@ mod javascript;
 pub mod mongod;
 mod node;
 mod script;
+mod stdio;
 mod subscriber;
 mod topology;
 
@@ -35,8 +36,9 @@ pub use app::{TestApp, TestAppBuilder, embed};
 pub use caller::{Caller, Reply};
 pub use cluster::{Cluster, document};
 pub use events::EventStream;
-pub use javascript::run_node_test;
+pub use javascript::{install_node_packages, run_node_test};
 pub use node::{CommandOutput, Node, docent};
+pub use stdio::StdioClient;
 pub use subscriber::{Subscriber, open_socket};
 pub use topology::Topology;
 

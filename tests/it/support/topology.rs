@@ -88,7 +88,7 @@ pub struct Topology {
 
 impl Topology {
     /// The names of the shards of [`Topology::sharded`].
-    pub const SHARDS: [&str; 2] = ["config", "second"];
+    pub const SHARDS: [&str; 2] = ["first", "second"];
 
     /// One member whose oplog holds a megabyte. It is trimmed only after a checkpoint, so those are frequent.
     pub async fn short_oplog() -> Self {
@@ -120,7 +120,7 @@ impl Topology {
         topology
     }
 
-    /// A mongos before two shards, one of which is also the config server.
+    /// A mongos before two shards and a config server.
     pub async fn sharded() -> Self {
         let shard = async |name, role, is_config: bool| {
             let member = Member::mongod(name, &[role, USUAL_OPLOG]).await;
@@ -138,9 +138,11 @@ impl Topology {
             command
         })
         .await;
-        router.run(doc! { "transitionFromDedicatedConfigServer": 1 }).await;
-        router.run(doc! { "addShard": format!("second/{}", second.address), "name": "second" }).await;
-        Self { uri: format!("mongodb://{}/", router.address), members: vec![router, second, config] }
+        let first = shard("first", "--shardsvr", false).await;
+        for (name, member) in Self::SHARDS.into_iter().zip([&first, &second]) {
+            router.run(doc! { "addShard": format!("{name}/{}", member.address), "name": name }).await;
+        }
+        Self { uri: format!("mongodb://{}/", router.address), members: vec![router, first, second, config] }
     }
 
     /// Kills the primary with SIGKILL.

@@ -48,10 +48,10 @@ impl AuthorizationServer {
         Self {
             settings,
             authenticator,
+            clients: OAuthClients::new(client, &store.settings),
+            grants: OAuthGrants::new(client, &store.settings),
             store,
             sealer,
-            clients: OAuthClients::new(client),
-            grants: OAuthGrants::new(client),
             registrations,
         }
     }

@@ -100,6 +100,8 @@ impl Inquiry<'_> {
         vec![match self.way_out(point, condition).await {
             // Repair has said the same of a misspelt field, and the two must not both be given.
             Some(way_out) if way_out.starts_with("The field ") => way_out,
+            // `values` asks this of its field by itself.
+            Some(way_out) if condition.values().eq([&doc! { "$exists": true, "$ne": [] }.into()]) => way_out,
             Some(way_out) => format!("{unmet} {way_out}"),
             None => unmet,
         }]

@@ -19,6 +19,11 @@ const MAX_SEARCHED_FIELDS: usize = 60;
 impl Inquiry<'_> {
     /// Why no row at `point` has a value in `field`. `wanted` are the values that were looked for there.
     pub(super) async fn explain_missing(&self, point: &Point, field: &str, wanted: &[Bson]) -> String {
+        if let Some((map, _)) = field.split_once(".*") {
+            return format!(
+                "In a context, `*` stands for any key of `{map}`. Name one key, or read them all with `$objectToArray`."
+            );
+        }
         if let Some(dropped) = self.explain_dropped(point, field) {
             return dropped;
         }
@@ -115,6 +120,8 @@ impl Inquiry<'_> {
         let (holder, found) = self.find_holder(point, &values, except).await?;
         let profile = Profile { values: vec![found.clone()], has_nulls: false, is_partial: true };
         Some(match self.quotable(point, &holder, &profile) {
+            // That a secret has some value is as good as quoting it.
+            Quotable::Nothing if self.quotes_values => return None,
             Quotable::Nothing => format!("`{holder}` has that value."),
             Quotable::Any | Quotable::Close => format!("`{holder}` has {}.", quote(&found)),
         })

@@ -1,11 +1,13 @@
 //! Says what a field holds in place of what was asked for: near values, another type or format, or its range.
 
 use bson::Bson;
+use bson::doc;
 
 use super::Inquiry;
 use super::point::Point;
 use super::profile::{Profile, is_comparable, quote, quote_all};
 use crate::base::document::{elements, path};
+use crate::base::ejson::dates;
 use crate::base::likeness::{Guess, plain_text};
 use crate::model::pipeline::Origin;
 use crate::model::schema::{Field, FieldType, Sensitivity, sensitivity_along, text_format};
@@ -120,6 +122,10 @@ impl Inquiry<'_> {
         let guess = wanted.values().first();
         let mut sentences =
             Vec::from_iter(guess.and_then(|guess| other_type_or_format(field, &profile, guess, wanted)));
+        if let Wanted::OneOf(guesses) = wanted {
+            sentences.extend(self.held_as_text(point, field, guesses).await);
+            sentences.extend(day_for_midnight(guesses));
+        }
         if guess.is_some() && profile.types() == [FieldType::Object] {
             sentences.push(self.fields_inside(point, field).await);
         }
@@ -132,8 +138,22 @@ impl Inquiry<'_> {
             sentences.push(format!("`{field}` has {}.", quote_all(nearest.iter().map(|(_, value)| value))));
         } else if quotable == Quotable::Any {
             sentences.extend(overview(field, &profile, wanted, &nearest));
+        } else if quotable == Quotable::Close && guess.is_some_and(|guess| guess.as_str().is_some()) {
+            sentences.push(format!("`values` with `like` finds how `{field}` is spelt."));
         }
         if sentences.is_empty() { None } else { Some(sentences.join(" ")) }
+    }
+
+    /// Says so if some row holds one of `guesses` as text. Repair converts text where its sample of the field had none.
+    async fn held_as_text(&self, point: &Point, field: &str, guesses: &[Bson]) -> Option<String> {
+        let text = guesses.iter().filter(|guess| guess.as_str().is_none()).find_map(plain_text)?;
+        let is_converted =
+            self.known.type_of(&point.rows().get(field)).is_some_and(|kind| kind != FieldType::String);
+        if !is_converted || !self.prober.has_rows(&point.then(doc! { "$match": { field: &text } })).await? {
+            return None;
+        }
+        let pattern = doc! { "$regex": format!("^{}$", regex::escape(&text)) };
+        Some(format!("Some rows hold it as text, which {} matches.", quote(&pattern.into())))
     }
 
     /// The values that are most like any of `guesses`, the nearest first. Numbers are alike only if they are equal.
@@ -179,6 +199,15 @@ impl Inquiry<'_> {
             Quotable::Any
         }
     }
+}
+
+/// A day without a time is its midnight, which few rows have.
+fn day_for_midnight(guesses: &[Bson]) -> Option<String> {
+    const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+    let midnight =
+        guesses.iter().filter_map(Bson::as_datetime).find(|at| at.timestamp_millis() % DAY_MS == 0)?;
+    let day = doc! { "$gte": dates::format(*midnight)?, "$lt": dates::format(midnight.saturating_add_millis(DAY_MS))? };
+    Some(format!("A day alone is its midnight; the whole day is {}.", quote(&day.into())))
 }
 
 /// Says so if `guess` has another type than the field, or is a date that is written in another way.

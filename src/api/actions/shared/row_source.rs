@@ -57,7 +57,7 @@ impl RowSource {
         };
         match operation {
             Operation::Find(find) => Ok(BoundRead::Find(find)),
-            Operation::Aggregate(pipeline) if !pipeline.writes => Ok(BoundRead::Pipeline(pipeline)),
+            Operation::Aggregate(pipeline) if !pipeline.writes => Ok(BoundRead::Pipeline(Box::new(pipeline))),
             _ => Err(Error::internal("a source of rows is no read")),
         }
     }

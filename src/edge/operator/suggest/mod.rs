@@ -1,30 +1,30 @@
-//! Drafts metadata from a sample of real data. It only reads, and it enables nothing.
+//! Drafts metadata from a sample of real data. It only reads, and its blocks are not enabled.
 
-mod links;
 mod params;
-mod sample;
+
 mod schema;
 
 use std::collections::BTreeMap;
 
 use bson::{Bson, Document, doc};
-use indexmap::IndexSet;
 use mongodb::Client;
 
-use self::links::Link;
-use self::sample::Sample;
 use crate::base::document::{ETAG, path};
 use crate::base::error::Result;
-use crate::base::namespace::SCHEMAS;
 use crate::config::settings::Settings;
+use crate::model::description::{self, list_of_names};
 use crate::model::escape::metadata_from_stored;
 use crate::model::metadata::Collection;
+use crate::model::metadata::Relation;
+use crate::model::schema::paths_to_hide;
 use crate::model::schema::{Sensitivity, sensitivity_of};
 use crate::model::snapshot::Snapshot;
+use crate::store::drafts::Sample;
+use crate::store::drafts::links::{self, Link};
 
 /// How many documents are read, unless the operator says otherwise.
 pub(crate) const DEFAULT_SAMPLE_SIZE: u32 = 1000;
-const MAX_NAMES_IN_DESCRIPTION: usize = 8;
+
 /// Every caller sees an example, so it may quote only a category: one of few values, shared by many documents.
 const MAX_CATEGORIES: usize = 60;
 const MIN_DOCUMENTS_PER_CATEGORY: usize = 5;
@@ -40,6 +40,12 @@ pub(crate) struct Suggestion {
     pub schema: Option<Document>,
     /// What the operator should know before enabling it.
     pub warnings: Vec<String>,
+    /// The relations that `metadata` has gained.
+    pub relations: Vec<Relation>,
+    /// The paths that hide what looks like a secret.
+    pub secrets: Vec<String>,
+    /// The top-level fields.
+    pub fields: Vec<String>,
     /// How many documents were read.
     pub sampled: usize,
 }
@@ -63,13 +69,25 @@ pub(crate) async fn suggest(
     let block = doc! {
         "enabled": false,
         "description": describe(&ns.coll, &sample, &sensitive),
+        "aggregate": true,
         "examples": [example(&sample, &sensitive)],
     };
     let mut metadata = metadata_from_stored(collection.stored().unwrap_or_default());
     metadata.remove("_id");
     metadata.remove(ETAG);
     metadata.entry("mcp").or_insert_with(|| block.clone().into());
-    add_relations(&mut metadata, collection, &sample, &links);
+    let fields: Vec<String> =
+        sample.fields.iter().map(|(at, _)| at.to_owned()).filter(|at| !at.contains('.')).collect();
+    let mut relations = Vec::new();
+    for link in links
+        .iter()
+        .filter(|link| !collection.relations.iter().any(|known| known.local_field() == link.field))
+    {
+        if let Some(relation) = link.relation(&ns.db, |name| is_name_taken(&metadata, &fields, name)) {
+            add_relation(&mut metadata, &relation);
+            relations.push(relation);
+        }
+    }
     for (key, kind, pipelines) in
         [("aggrs", "aggregation", &collection.aggregations), ("streams", "stream", &collection.streams)]
     {
@@ -96,6 +114,9 @@ pub(crate) async fn suggest(
     Ok(Suggestion {
         schema: needs_schema.then(|| schema::draft(&sample, &describe_link)),
         warnings: warnings(&sample, &sensitive, &links),
+        secrets: outermost(sensitive.iter().filter(|(_, kind)| *kind == Sensitivity::Secret)),
+        relations,
+        fields,
         sampled: sample.documents.len(),
         block,
         metadata,
@@ -106,7 +127,7 @@ pub(crate) async fn suggest(
 pub(crate) fn database_block(snapshot: &Snapshot, settings: &Settings, db: &str) -> Document {
     let names: Vec<&str> =
         describable(snapshot, settings, db).map(|collection| collection.ns.coll.as_str()).collect();
-    doc! { "enabled": false, "description": format!("The {db} database: {}.", list(&names)) }
+    doc! { "enabled": false, "description": format!("The {db} database: {}.", list_of_names(&names)) }
 }
 
 /// The collections of `db` that could become resources.
@@ -117,9 +138,7 @@ pub(crate) fn describable<'a>(
 ) -> impl Iterator<Item = &'a Collection> {
     let collections =
         snapshot.databases.get(db).into_iter().flat_map(|database| database.collections.values());
-    collections
-        .map(AsRef::as_ref)
-        .filter(|found: &&Collection| found.ns.coll != SCHEMAS && !settings.is_control(&found.ns))
+    collections.map(AsRef::as_ref).filter(|found: &&Collection| settings.may_be_resource(&found.ns))
 }
 
 fn describe(coll: &str, sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> String {
@@ -127,21 +146,7 @@ fn describe(coll: &str, sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> S
     let is_plain =
         |at: &&str| *at != "_id" && !at.contains('.') && !sensitive.iter().any(|(path, _)| path == at);
     let names: Vec<_> = sample.fields.iter().map(|(at, _)| at).filter(is_plain).collect();
-    if names.is_empty() {
-        format!("The {coll} collection.")
-    } else {
-        format!("The {coll} collection, with {}.", list(&names))
-    }
-}
-
-fn list(names: &[&str]) -> String {
-    match names {
-        _ if names.len() > MAX_NAMES_IN_DESCRIPTION => {
-            format!("{} and more", names[..MAX_NAMES_IN_DESCRIPTION].join(", "))
-        }
-        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
-        _ => names.concat(),
-    }
+    description::of_collection(coll, &names)
 }
 
 fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
@@ -171,18 +176,15 @@ fn example(sample: &Sample, sensitive: &[(&str, Sensitivity)]) -> Document {
     doc! { "description": description, "action": "query", "args": args }
 }
 
-fn add_relations(metadata: &mut Document, collection: &Collection, sample: &Sample, links: &[Link]) {
-    let is_declared =
-        |link: &&Link| collection.relations.iter().any(|known| known.local_field() == link.field);
-    for link in links.iter().filter(|link| !is_declared(link)) {
-        let declared = metadata.get_array("rels").into_iter().flatten().filter_map(Bson::as_document);
-        let names: Vec<&str> = declared.filter_map(|entry| entry.get_str("rel").ok()).collect();
-        if let Some(relation) =
-            link.relation(|name| names.contains(&name) || sample.fields.get(name).is_some())
-            && let Bson::Array(relations) = metadata.entry("rels").or_insert_with(|| Bson::Array(Vec::new()))
-        {
-            relations.push(relation.into());
-        }
+/// Whether a relation of this name would clash with one in `metadata`, or cover one of `fields`.
+pub(super) fn is_name_taken(metadata: &Document, fields: &[String], name: &str) -> bool {
+    let mut declared = metadata.get_array("rels").into_iter().flatten().filter_map(Bson::as_document);
+    fields.iter().any(|field| field == name) || declared.any(|entry| entry.get_str("rel").ok() == Some(name))
+}
+
+pub(super) fn add_relation(metadata: &mut Document, relation: &Relation) {
+    if let Bson::Array(relations) = metadata.entry("rels").or_insert_with(|| Bson::Array(Vec::new())) {
+        relations.push(relation.to_entry().into());
     }
 }
 
@@ -209,13 +211,6 @@ fn warnings(sample: &Sample, sensitive: &[(&str, Sensitivity)], links: &[Link]) 
     warnings
 }
 
-/// The fewest paths that a projection must drop to hide these fields.
-fn outermost<'a>(fields: impl Iterator<Item = &'a (&'a str, Sensitivity)>) -> Vec<&'a str> {
-    // A projection cannot name the keys of a map, so the whole map has to go.
-    let paths: IndexSet<&str> = fields.map(|(at, _)| at.split(".*").next().unwrap_or(at)).collect();
-    paths
-        .iter()
-        .copied()
-        .filter(|at| !paths.iter().any(|other| other != at && path::is_within(at, other)))
-        .collect()
+fn outermost<'a>(fields: impl Iterator<Item = &'a (&'a str, Sensitivity)>) -> Vec<String> {
+    paths_to_hide(fields.map(|(at, _)| *at))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use bson::{Bson, Document, doc};
 
-use super::sample::Sample;
 use crate::base::document::path;
 use crate::model::schema::{Field, FieldType};
+use crate::store::drafts::Sample;
 
 /// Fewer documents than this say little about what is always there.
 const MIN_DOCUMENTS_FOR_REQUIRED: usize = 10;

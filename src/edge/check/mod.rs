@@ -6,12 +6,13 @@ mod typos;
 
 use std::sync::Arc;
 
-use super::stored;
 use crate::config::settings::Settings;
 use crate::model::permission::Permission;
 use crate::model::problem::{Problem, Problems, Severity};
 use crate::model::schema::{SchemaId, SchemaSource, check_storable};
 use crate::model::snapshot::Snapshot;
+use crate::store::folder::Users;
+use crate::store::folder::stored;
 use crate::store::folder::{Definition, Definitions, Finding, Folder, Key};
 
 /// What a check found, and in how many definitions.
@@ -28,8 +29,17 @@ impl Report {
     }
 }
 
+/// The errors that keep a folder from being served.
+pub(crate) fn errors(folder: &Folder, users: &Users, settings: &Settings) -> Vec<Finding> {
+    let snapshot = Arc::new(stored::snapshot(&folder.definitions, settings));
+    let mut findings = [&folder.findings[..], &users.findings].concat();
+    findings.extend(invalid(&folder.definitions, &snapshot, settings).into_iter().filter(Finding::is_error));
+    findings.sort_by(Finding::by_place);
+    findings
+}
+
 /// Lints a folder by itself. It needs no cluster.
-pub(crate) fn folder(folder: &Folder, settings: &Settings) -> Report {
+pub(crate) fn folder(folder: &Folder, users: &Users, settings: &Settings) -> Report {
     let snapshot = Arc::new(stored::snapshot(&folder.definitions, settings));
     let mut findings = folder.findings.clone();
     findings.extend(invalid(&folder.definitions, &snapshot, settings));
@@ -37,6 +47,7 @@ pub(crate) fn folder(folder: &Folder, settings: &Settings) -> Report {
     if findings.iter().all(|finding| finding.definition.is_some()) && folder.covers_permissions() {
         findings.extend(access::review(&folder.definitions, &snapshot, settings));
     }
+    findings.extend(users.findings.iter().cloned());
     Report::new(&folder.definitions, findings)
 }
 
@@ -50,7 +61,7 @@ pub(crate) fn cluster(snapshot: &Arc<Snapshot>, settings: &Settings) -> Report {
 }
 
 /// The faults that each definition has, whoever calls. `snapshot` is what `definitions` compile to.
-pub(super) fn invalid(
+pub(crate) fn invalid(
     definitions: &Definitions,
     snapshot: &Arc<Snapshot>,
     settings: &Settings,

@@ -1,18 +1,17 @@
 //! From a snapshot to its definitions, and from definitions to the snapshot that they would give.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use bson::Document;
 
+use super::{Definition, Definitions, Id, Key};
 use crate::config::settings::Settings;
 use crate::model::metadata::CollectionInfo;
 use crate::model::schema::SchemaId;
 use crate::model::snapshot::Snapshot;
-use crate::store::folder::{Definition, Definitions, Id, Key};
 
 /// Every definition in `snapshot`. A database or collection that has no metadata has an empty one.
-pub(super) fn definitions(snapshot: &Snapshot) -> Definitions {
+pub(crate) fn definitions(snapshot: &Snapshot) -> Definitions {
     let mut definitions = Definitions::new();
     let mut add = |key: Key, stored: Option<&Document>| {
         let definition = Definition::new(&key, stored.cloned().unwrap_or_default());
@@ -36,7 +35,7 @@ pub(super) fn definitions(snapshot: &Snapshot) -> Definitions {
     definitions
 }
 
-pub(super) fn schema_key(schema: &SchemaId, stored: &Document) -> Key {
+pub(crate) fn schema_key(schema: &SchemaId, stored: &Document) -> Key {
     Key::Schema { db: schema.db.clone(), id: id_of(stored) }
 }
 
@@ -45,7 +44,7 @@ fn id_of(stored: &Document) -> Id {
 }
 
 /// What a server would compile from `definitions`. It needs no cluster.
-pub(super) fn snapshot(definitions: &Definitions, settings: &Settings) -> Snapshot {
+pub(crate) fn snapshot(definitions: &Definitions, settings: &Settings) -> Snapshot {
     let mut snapshot = Snapshot::default();
     let (mut schemas, mut apps, mut permissions) =
         (BTreeMap::<&str, Vec<Document>>::new(), Vec::new(), Vec::new());
@@ -72,8 +71,8 @@ pub(super) fn snapshot(definitions: &Definitions, settings: &Settings) -> Snapsh
                 snapshot.set_collection(ns, Some(CollectionInfo::default()), metadata, settings);
             }
         }
-        snapshot.apps = Arc::new(snapshot.apps.updated(apps, settings).unwrap_or_default());
-        snapshot.acl = Arc::new(snapshot.acl.updated(permissions, settings).unwrap_or_default());
+        snapshot.set_apps(apps, settings);
+        snapshot.set_permissions(permissions, settings);
     });
     snapshot
 }

@@ -9,6 +9,7 @@ use super::sample::Sample;
 use crate::base::error::Result;
 use crate::base::names::{singular, words};
 use crate::base::namespace::Namespace;
+use crate::model::metadata::Relation;
 use crate::model::schema::FieldType;
 use crate::store::server_error::is_refusal;
 
@@ -18,7 +19,7 @@ const MAX_LOOKUP_TIME: Duration = Duration::from_secs(2);
 const REFERENCE_WORDS: [&str; 4] = ["id", "ids", "ref", "refs"];
 
 /// A field whose values are found in another collection.
-pub(super) struct Link {
+pub(crate) struct Link {
     pub field: String,
     pub target: String,
     pub target_field: String,
@@ -26,8 +27,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// Its entry for `rels`, under a name that `is_taken` does not refuse. Relations can only point at `_id`.
-    pub fn relation(&self, is_taken: impl Fn(&str) -> bool) -> Option<Document> {
+    /// Its relation in the database `db`, under a name that `is_taken` does not refuse. One can only point at `_id`.
+    pub fn relation(&self, db: &str, is_taken: impl Fn(&str) -> bool) -> Option<Relation> {
         if self.target_field != "_id" {
             return None;
         }
@@ -38,15 +39,12 @@ impl Link {
         let name = if self.many { format!("{}s", singular(&stem)) } else { stem };
         let fallback = format!("{name}_{}", if self.many { "documents" } else { "document" });
         let name = [name, fallback].into_iter().find(|name| !is_taken(name))?;
-        let cardinality = if self.many { "MANY_TO_MANY" } else { "MANY_TO_ONE" };
-        Some(
-            doc! { "rel": name, "type": cardinality, "role": "OWNING", "target-coll": &self.target, "ref-field": &self.field },
-        )
+        Some(Relation::owning(name, self.field.clone(), self.many, Namespace::new(db, &self.target)))
     }
 }
 
 /// The links from the sampled collection `ns` to `neighbours`, the collections of its database.
-pub(super) async fn find(
+pub(crate) async fn find(
     client: &Client,
     ns: &Namespace,
     sample: &Sample,
@@ -54,7 +52,8 @@ pub(super) async fn find(
 ) -> Result<Vec<Link>> {
     let (mut links, mut lookups) = (Vec::new(), 0..MAX_LOOKUPS);
     for (path, field) in sample.fields.iter().filter(|(path, _)| *path != "_id" && !path.contains('*')) {
-        let Some(kind @ (FieldType::ObjectId | FieldType::String | FieldType::Integer)) = field.only_type()
+        let Some(kind @ (FieldType::ObjectId | FieldType::String | FieldType::Integer | FieldType::Binary)) =
+            field.only_type()
         else {
             continue;
         };

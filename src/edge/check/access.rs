@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bson::{Bson, Document};
+use bson::Document;
 use http::Method;
 
 use crate::access::acl::{Gate, Standing};
@@ -11,6 +11,7 @@ use crate::access::auth::Principal;
 use crate::base::namespace::Namespace;
 use crate::config::settings::{Settings, StoredJoins};
 use crate::model::block::McpBlock;
+use crate::model::graphql::lookups_of;
 use crate::model::graphql::{App, RunAs};
 use crate::model::metadata::{Collection, StoredPipeline};
 use crate::model::pipeline::foreign_collections;
@@ -206,7 +207,7 @@ impl Roles<'_> {
         });
         for (role, caller) in callers {
             let mut seen = BTreeSet::new();
-            for (path, ns) in lookups(body).filter(|(_, ns)| seen.insert(ns.clone())) {
+            for (path, ns, _) in lookups_of(body).filter(|(_, ns, _)| seen.insert(ns.clone())) {
                 let direct = Route::to(&Target::Collection(ns.clone(), Place::Itself), &self.settings.mounts);
                 let rule = match direct.and_then(|route| self.standing(caller, &Method::GET, &route)) {
                     Some(standing) if standing.filters_rows() => "readFilter",
@@ -218,17 +219,4 @@ impl Roles<'_> {
             }
         }
     }
-}
-
-/// Each mapping of an app that reads a collection, with its path.
-fn lookups(app: &Document) -> impl Iterator<Item = (String, Namespace)> {
-    fn objects(value: Option<&Bson>) -> impl Iterator<Item = (&String, &Bson)> {
-        value.and_then(Bson::as_document).into_iter().flatten()
-    }
-    objects(app.get("mappings")).flat_map(|(type_name, fields)| {
-        objects(Some(fields)).filter_map(move |(field, mapping)| {
-            let name = |key| mapping.as_document()?.get_str(key).ok();
-            Some((format!("mappings.{type_name}.{field}"), Namespace::new(name("db")?, name("collection")?)))
-        })
-    })
 }

@@ -1,0 +1,57 @@
+//! What a write to MongoDB means for the definitions and accounts.
+
+use crate::base::namespace::{Namespace, Owner, PROPERTIES, SCHEMAS};
+use crate::config::settings::Settings;
+use crate::store::records;
+
+/// Something in MongoDB that must be read again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Change {
+    Everything,
+    Database(String),
+    Collection(Namespace),
+    Indexes(Namespace),
+    Schemas(String),
+    Permissions,
+    Apps,
+    Notes,
+    /// One user, or any.
+    Users(Option<String>),
+    /// One API key, or any.
+    Keys(Option<String>),
+    /// One OAuth grant, or any.
+    Grants(Option<String>),
+}
+
+impl Change {
+    /// What a write to the document `id` of `ns` changes, if `ns` holds definitions. No `id` means any document.
+    pub fn of_write(ns: &Namespace, id: Option<&str>, settings: &Settings) -> Option<Self> {
+        Some(match ns.coll.as_str() {
+            _ if *ns == records::grants(settings) => Self::Grants(id.map(str::to_owned)),
+            _ if *ns == records::notes(settings) => Self::Notes,
+            _ if settings.catalog.is_some() => return None,
+            _ if *ns == settings.auth.users => Self::Users(id.map(str::to_owned)),
+            _ if *ns == settings.auth.acl => Self::Permissions,
+            _ if *ns == settings.graphql.apps => Self::Apps,
+            _ if *ns == records::keys(settings) => Self::Keys(id.map(str::to_owned)),
+            _ if settings.is_reserved_db(&ns.db) => return None,
+            SCHEMAS => Self::Schemas(ns.db.clone()),
+            PROPERTIES => match id.and_then(|id| Owner::of_properties(&ns.db, id)) {
+                Some(Owner::Collection(described)) => Self::Collection(described),
+                _ => Self::Database(ns.db.clone()),
+            },
+            _ => return None,
+        })
+    }
+
+    /// The collections, besides `_properties` and `_schemas`, that [`Change::of_write`] knows.
+    pub(crate) fn watched(settings: &Settings) -> Vec<Namespace> {
+        let mut watched = vec![records::grants(settings), records::notes(settings)];
+        if settings.catalog.is_none() {
+            watched
+                .extend([&settings.auth.users, &settings.auth.acl, &settings.graphql.apps].map(Clone::clone));
+            watched.push(records::keys(settings));
+        }
+        watched
+    }
+}

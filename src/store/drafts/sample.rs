@@ -1,0 +1,80 @@
+//! A bounded sample of a collection's documents.
+
+use std::time::Duration;
+
+use bson::{Bson, Document, RawDocumentBuf, doc};
+use futures::TryStreamExt;
+use mongodb::{Client, Cursor};
+
+use crate::base::error::Result;
+use crate::base::namespace::Namespace;
+use crate::model::schema::{Fields, values_at};
+use crate::store::server_error::is_refusal;
+
+const MAX_BYTES: usize = 32 << 20;
+const MAX_TIME: Duration = Duration::from_secs(30);
+/// For a sample that a caller waits for: the documents and bytes from each end, and the time for each.
+const END_DOCUMENTS: usize = 500;
+const END_BYTES: usize = 4 << 20;
+const OLDEST_TIME: Duration = Duration::from_secs(8);
+const NEWEST_TIME: Duration = Duration::from_secs(1);
+
+/// Documents, and the fields seen in them.
+pub(crate) struct Sample {
+    pub documents: Vec<Document>,
+    pub fields: Fields,
+    /// Whether these are all of the collection's documents.
+    pub complete: bool,
+}
+
+impl Sample {
+    /// Takes up to `size` documents at random.
+    pub async fn take(client: &Client, ns: &Namespace, size: u32) -> Result<Self> {
+        let stages = [doc! { "$sample": { "size": i64::from(size) } }];
+        let collection = ns.on::<Document>(client);
+        let cursor = collection.aggregate(stages).max_time(MAX_TIME).with_type::<RawDocumentBuf>().await?;
+        let (mut documents, complete) = read(cursor, size as usize, MAX_BYTES).await?;
+        // The same documents give the same draft, in whatever order they were drawn.
+        documents.sort_by_cached_key(|document| document.get("_id").map(Bson::to_string));
+        Ok(Self { fields: Fields::from_documents(&documents), documents, complete })
+    }
+
+    /// Takes the oldest and the newest documents, which needs no scan.
+    pub async fn of_ends(client: &Client, ns: &Namespace) -> Result<Self> {
+        let collection = ns.on::<RawDocumentBuf>(client);
+        let first = || collection.find(doc! {}).limit(END_DOCUMENTS as i64).batch_size(100);
+        let (mut documents, complete) =
+            read(first().max_time(OLDEST_TIME).await?, END_DOCUMENTS, END_BYTES).await?;
+        if !complete {
+            match first().sort(doc! { "_id": -1 }).max_time(NEWEST_TIME).await {
+                Ok(newest) => documents.extend(read(newest, END_DOCUMENTS, END_BYTES).await?.0),
+                // A view or a time series may have no index to find them by.
+                Err(error) if is_refusal(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Self { fields: Fields::from_documents(&documents), documents, complete })
+    }
+
+    /// Every value at a listed path, through arrays and the keys of maps. Nulls are left out.
+    pub fn values(&self, path: &str) -> Vec<&Bson> {
+        values_at(&self.documents, path)
+    }
+}
+
+/// The documents of `cursor`, up to about `max_bytes`, and whether it ended before `size` of them.
+async fn read(
+    mut cursor: Cursor<RawDocumentBuf>,
+    size: usize,
+    max_bytes: usize,
+) -> Result<(Vec<Document>, bool)> {
+    let (mut documents, mut bytes, mut count) = (Vec::new(), 0, 0);
+    while bytes < max_bytes
+        && let Some(raw) = cursor.try_next().await?
+    {
+        (bytes, count) = (bytes + raw.as_bytes().len(), count + 1);
+        // One document that cannot be decoded says nothing about the others.
+        documents.extend(Document::try_from(raw).ok());
+    }
+    Ok((documents, bytes < max_bytes && count < size))
+}
