@@ -22,6 +22,8 @@ pub(crate) struct Request {
     pub route: Route,
     /// Those of a tool call. A network request's are read only once it is admitted.
     pub arguments: Option<Arc<dyn Arguments>>,
+    /// The query parameters of a tool call that only permissions read.
+    for_permissions: Vec<(String, String)>,
     /// As it was sent, or as it is printed from `arguments`.
     http: OnceLock<HttpRequest>,
 }
@@ -29,7 +31,13 @@ pub(crate) struct Request {
 impl Request {
     pub fn from_http(http: HttpRequest, mounts: &[Mount]) -> Result<Self> {
         let route = Route::parse(&http.path, mounts)?;
-        Ok(Self { method: http.method.clone(), route, arguments: None, http: http.into() })
+        Ok(Self {
+            method: http.method.clone(),
+            route,
+            arguments: None,
+            for_permissions: Vec::new(),
+            http: http.into(),
+        })
     }
 
     /// A request for the action at `route`. If the arguments name a document, the route is moved to it.
@@ -42,7 +50,18 @@ impl Request {
                     .with_hint("Use a filter on `_id`, with query, update_many or delete_many.")
             })?;
         }
-        Ok(Self { method: arguments.method(), route, arguments: Some(arguments), http: OnceLock::new() })
+        Ok(Self {
+            method: arguments.method(),
+            route,
+            arguments: Some(arguments),
+            for_permissions: Vec::new(),
+            http: OnceLock::new(),
+        })
+    }
+
+    #[must_use]
+    pub fn with_parameters(self, for_permissions: Vec<(String, String)>) -> Self {
+        Self { for_permissions, ..self }
     }
 
     /// The hash that cursors and confirmations are bound to. It is the same for a tool call and its descriptor.
@@ -62,6 +81,7 @@ impl HttpForm for Request {
             if let Some(arguments) = &self.arguments {
                 http.add("id_type", arguments.id().and_then(render_id).and_then(|(_, id_type)| id_type));
                 arguments.print(&mut http);
+                http.query.extend(self.for_permissions.iter().cloned());
             }
             http
         })

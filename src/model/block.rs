@@ -6,7 +6,6 @@ use bson::Document;
 use indexmap::IndexMap;
 
 use super::description;
-
 use crate::config::settings::Settings;
 use crate::model::permission::Predicate;
 use crate::model::pipeline::{Parameter, ValueType};
@@ -111,6 +110,9 @@ impl McpBlock {
                 block.error("description", "is required, since agents choose a resource by it");
             }
             let show_if = block.text("show_if").map(|text| Predicate::parse(text, settings.limits.max_depth));
+            if let Some(Err(slip)) = show_if.iter().flatten().next().map(Predicate::check_variables) {
+                block.warn("show_if", slip);
+            }
             let actions = block.texts("actions").map(|names| {
                 let known =
                     |name: &String| block.choose("actions", name, COLLECTION_ACTION_NAMES, |name| name);

@@ -8,12 +8,14 @@ use imbl::OrdMap;
 use crate::base::namespace::{Namespace, Owner};
 use crate::config::settings::Settings;
 use crate::model::graphql::Apps;
-use crate::model::metadata::Draft;
-use crate::model::metadata::Findings;
-use crate::model::metadata::{Collection, CollectionInfo, DatabaseMetadata, SchemaStore};
+use crate::model::metadata::{Collection, CollectionInfo, DatabaseMetadata, Draft, Findings, SchemaStore};
 use crate::model::note::Note;
 use crate::model::permission::Acl;
+use crate::model::pipeline::{RowOrder, RowSource};
 use crate::model::problem::Diagnostic;
+
+/// MongoDB nests views no deeper.
+const MAX_VIEW_DEPTH: usize = 20;
 
 /// A database that has at least one collection.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +86,26 @@ impl Snapshot {
     /// The collection that `ns` is a view of, if it is one.
     pub fn viewed(&self, ns: &Namespace) -> Option<Namespace> {
         Some(Namespace::new(&ns.db, self.collection(ns)?.info.as_ref()?.view_on.as_ref()?))
+    }
+
+    /// The order and ids of the rows of `ns`, through any views.
+    pub fn row_source(&self, ns: &Namespace) -> RowSource {
+        let mut stages = Vec::new();
+        let mut info = self.collection(ns).and_then(|collection| collection.info.as_ref());
+        for _ in 0..MAX_VIEW_DEPTH {
+            let Some(CollectionInfo { view_on: Some(source), view_stages, .. }) = info else { break };
+            stages.splice(..0, view_stages.iter().cloned());
+            info = self
+                .collection(&Namespace::new(&ns.db, source))
+                .and_then(|collection| collection.info.as_ref());
+        }
+        let source = RowSource::after(&stages);
+        match info {
+            // This login may not read the view's stages, which may do anything.
+            Some(info) if info.is_view => RowSource { order: RowOrder::Ranked, has_distinct_ids: false },
+            Some(info) if info.is_time_series => RowSource { has_distinct_ids: false, ..source },
+            _ => source,
+        }
     }
 
     /// How queries on the collection compare text, unless that is byte by byte.

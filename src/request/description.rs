@@ -22,6 +22,12 @@ pub struct Action {
     pub(crate) depends_on: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) server_sets: Vec<String>,
+    /// The fields that its body may write, where permissions narrow them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) writable: Option<Vec<String>>,
+    /// The arguments that are also sent as query parameters, for permissions to read.
+    #[serde(skip)]
+    pub(crate) for_permissions: Vec<String>,
     #[serde(skip)]
     pub(crate) writes: bool,
     /// Whether it honours `dry_run`, `confirm` and `idempotency_key`.
@@ -127,6 +133,8 @@ pub(crate) enum Carrier {
     },
     /// As for the action that it is borrowed from. Only that one lists it, which keeps contexts short.
     Borrowed,
+    /// The query parameter of the same name, which only a permission reads.
+    Permission,
 }
 
 impl Action {
@@ -141,6 +149,8 @@ impl Action {
             body_schema: None,
             depends_on: Vec::new(),
             server_sets: Vec::new(),
+            writable: None,
+            for_permissions: Vec::new(),
             writes: false,
             guarded: false,
             envelope: None,

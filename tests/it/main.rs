@@ -18,6 +18,7 @@ mod public_api;
 mod questions;
 mod set_up;
 mod sign_in;
+mod slips;
 mod snapshots;
 mod streams;
 mod support;

@@ -7,7 +7,7 @@ use http::Method;
 use regex_automata::Input;
 use regex_automata::hybrid::dfa::DFA;
 
-use super::facts::{Facts, Known, join_segments};
+use super::facts::{Facts, Known, join_segments, value_in};
 use super::operand::{Bindings, Value};
 use crate::base::document::{Update, elements, path};
 use crate::model::permission::{
@@ -181,6 +181,14 @@ impl Run<'_> {
             {
                 Verdict::No
             }
+            Condition::BodyPaths(listed, paths) if let Some(field) = facts.written => {
+                // Further fields can spoil what a list forbids, and complete what it demands.
+                match (listed, has_paths(&[field.to_owned()], *listed, paths)) {
+                    (Listed::AllPresent, true) => Verdict::Yes,
+                    (Listed::NonePresent | Listed::NoOthers, false) => Verdict::No,
+                    _ => depends_on("body"),
+                }
+            }
             Condition::BodyPaths(listed, paths) => match facts.body() {
                 Known::Open(argument) => depends_on(argument),
                 Known::Missing => (*listed != Listed::AllPresent).into(),
@@ -329,7 +337,7 @@ fn has_parameters(request: &HttpRequest, listed: Listed, names: &[String]) -> bo
 }
 
 /// The leaf paths that a body writes, through dotted keys and update operators.
-fn written_paths(body: &Document) -> Option<Vec<String>> {
+pub(super) fn written_paths(body: &Document) -> Option<Vec<String>> {
     let mut leaves = Vec::new();
     for edit in Update::parse(body.clone()).ok()?.edits {
         if edit.assigns() {
@@ -361,7 +369,7 @@ fn has_value(body: &Document, test: BodyTest, key: &str, values: &[Bson]) -> boo
     if writers != 1 {
         return false;
     }
-    match (test, path::get(body, key)) {
+    match (test, value_in(body, key).as_ref()) {
         (BodyTest::Equals, Some(value)) => values.first() == Some(value),
         (BodyTest::HasAll, Some(Bson::Array(items))) => values.iter().all(|value| items.contains(value)),
         (BodyTest::HasOnly, Some(Bson::Array(items))) => items.iter().all(|item| values.contains(item)),

@@ -3,6 +3,7 @@
 use http::Method;
 
 use super::Gate;
+use super::facts::join_segments;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::model::permission::Permission;
 use crate::request::route::{Place, Route, Target};
@@ -51,4 +52,19 @@ impl Permission {
             .map(|(name, rule)| (name, to_json(&rule.into(), JsonMode::Agent)))
             .collect()
     }
+}
+
+/// The predicate that admits `route` and all that is under it, whatever its names hold.
+pub(crate) fn prefix_predicate(route: &Route) -> String {
+    let quoted = |text: String| format!("'{}'", text.replace('\'', "\\'"));
+    let is_plain = |name: &String| !name.contains(['/', '\\']) && !name.contains(char::is_control);
+    if route.segments.iter().all(is_plain) {
+        return format!("path-prefix({})", quoted(format!("/{}", route.segments.join("/"))));
+    }
+    let escape = |letter: char| match letter {
+        _ if letter.is_control() || letter == '\\' => format!("\\x{{{:x}}}", u32::from(letter)),
+        _ => regex::escape(&letter.to_string()),
+    };
+    let pattern: String = join_segments(&route.segments).chars().map(escape).collect();
+    format!("regex({})", quoted(format!("^{pattern}(/|$)")))
 }

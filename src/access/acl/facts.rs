@@ -1,10 +1,10 @@
 //! What is known about a request, and the values that the `@` variables take from it.
 
-use bson::{Bson, DateTime};
+use bson::{Bson, DateTime, Document};
 use http::Method;
 
 use crate::access::auth::Principal;
-use crate::base::document::path;
+use crate::base::document::{Update, path};
 use crate::config::settings::Settings;
 use crate::model::permission::Variable;
 use crate::request::http::{HttpForm, HttpRequest};
@@ -19,6 +19,8 @@ pub(crate) struct Facts<'a> {
     pub route: &'a Route,
     /// `None` for the catalog, which asks about every request with this method and route.
     pub request: Option<&'a dyn HttpForm>,
+    /// A field that the body is known to write, where there is no request.
+    pub written: Option<&'a str>,
 }
 
 /// The outcome of looking something up in the facts.
@@ -103,7 +105,9 @@ impl Variable {
             Self::User(Some(field)) if field == "sub" => Known::Is(user.name.clone().into()),
             Self::User(Some(field)) => path::get(&user.attributes, field).cloned().into(),
             Self::UserName => facts.user_name().map(Bson::from),
+            Self::Roles if facts.principal.is_any_holder() => Known::Open("the user".into()),
             Self::Roles => Known::Is(user.roles.clone().into()),
+            Self::Authenticated => Known::Is((!facts.principal.is_anonymous()).to_string().into()),
             Self::Request(field) => request_field(field, facts),
             Self::Now => facts.ask("the time", |request| {
                 Some(DateTime::from_millis(request.received.timestamp_millis() / 1000 * 1000).into())
@@ -119,6 +123,11 @@ impl Variable {
     }
 }
 
+/// What a body gives to `field`, plainly, by a dotted key or under `$set`.
+pub(super) fn value_in(body: &Document, field: &str) -> Option<Bson> {
+    path::get(body, field).cloned().or_else(|| Update::parse(body.clone()).ok()?.assigned(field).cloned())
+}
+
 fn random_hex(bits: usize) -> String {
     let mut digits = crate::base::crypto::random_text::<512>();
     digits.truncate(bits.div_ceil(4));
@@ -129,7 +138,7 @@ fn request_field(field: &str, facts: &Facts<'_>) -> Known<Bson> {
     if path::root(field) == "body" {
         return match (facts.body(), field.split_once('.')) {
             (Known::Is(body), Some((_, inner))) => {
-                body.as_document().and_then(|body| path::get(body, inner)).cloned().into()
+                body.as_document().and_then(|body| value_in(body, inner)).into()
             }
             (body, _) => body.map(Bson::clone),
         };

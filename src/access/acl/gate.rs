@@ -85,8 +85,11 @@ impl<'a> Gate<'a> {
             None
         } else {
             let mut contenders = self.contenders(facts, |permission| permission.has_flags(&facts));
-            let (winner, _) =
-                contenders.find(|(_, verdict)| *verdict == Verdict::Yes).ok_or_else(|| self.denial())?;
+            let Some((winner, _)) = contenders.find(|(_, verdict)| *verdict == Verdict::Yes) else {
+                let detailed =
+                    if self.principal.is_anonymous() { None } else { self.denial_in_detail(&facts) };
+                return Err(detailed.unwrap_or_else(|| self.denial()));
+            };
             Some(&**winner)
         };
         if route.writes(method) {
@@ -191,7 +194,7 @@ impl<'a> Gate<'a> {
     where
         'a: 'f,
     {
-        Facts { principal: self.principal, settings: self.settings, method, route, request }
+        Facts { principal: self.principal, settings: self.settings, method, route, request, written: None }
     }
 
     /// Hides the password wherever user documents are read, for root too.
@@ -203,7 +206,7 @@ impl<'a> Gate<'a> {
         if holds_users { Some(Projection::new(false, vec!["password".into()])) } else { None }
     }
 
-    fn denial(&self) -> Error {
+    pub(super) fn denial(&self) -> Error {
         if self.principal.is_anonymous() {
             Error::unauthenticated("Sign in to do this")
         } else {

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod author;
+mod bodies;
 mod confine;
 mod evaluate;
 mod explain;
@@ -21,6 +22,7 @@ mod streams;
 mod tests;
 mod writes;
 
+pub(crate) use explain::prefix_predicate;
 pub(crate) use gate::{BoundManage, Gate, Grant, Standing};
 pub(crate) use reads::{BoundFind, BoundRead, Expansion, Readable};
 

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::namespace::{Namespace, SCHEMAS};
 use crate::model::metadata::Invocation;
 use crate::model::permission::Variable;
-use crate::model::pipeline::{Foreign, OperatorPolicy, check_is_data};
+use crate::model::pipeline::{Foreign, OperatorPolicy, check_is_data, with_geo_near};
 use crate::request::operation::{BoundPipeline, Delivery, Lookup};
 
 /// Whose pipeline an aggregation runs.
@@ -44,6 +44,7 @@ impl Grant<'_> {
                 (stages, false, JoinRights::Offered)
             }
         };
+        let stages = with_geo_near(stages)?;
         let restricted =
             rules.is_some_and(|rules| !rules.read_filter.is_empty() || rules.projection.is_some());
         let foreign = OperatorPolicy(self.gate.settings).check_pipeline(&ns.db, &stages)?;
@@ -122,7 +123,7 @@ impl Gate<'_> {
         rights: &JoinRights,
         allow_disk_use: bool,
     ) -> Result<Authorized<Lookup>> {
-        let ns = readable.ns.clone();
+        let (ns, stages) = (readable.ns.clone(), with_geo_near(stages)?);
         let foreign = OperatorPolicy(self.settings).check_pipeline(&ns.db, &stages)?;
         let stages = self.confine_joins(&ns, stages, rights)?.stages;
         self.check_reach(&foreign)?;

@@ -5,7 +5,7 @@ use http::Method;
 
 use super::scope::{Scope, only_as_test};
 use super::{Authorized, Gate, Grant};
-use crate::base::document::{Mask, all_of, find_key, path};
+use crate::base::document::{Mask, Projection, all_of, find_key, path};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::model::metadata::Relation;
@@ -48,7 +48,11 @@ impl BoundRead {
 #[derive(Clone, Debug)]
 pub(crate) struct Expansion {
     pub relation: Relation,
+    /// The collection of the parents.
+    pub source: String,
     pub target: Readable,
+    /// What `keys` leaves of each related document.
+    pub keys: Option<Projection>,
     pub nested: Vec<Expansion>,
 }
 
@@ -74,6 +78,7 @@ impl Grant<'_> {
         for path in &find.expand {
             self.gate.expand(&find.ns, &scope.mask, path, &mut expansions)?;
         }
+        narrow(&mut expansions, &find.keys);
         let hides_rows = scope.hides_rows();
         find.filter = all_of([scope.rows, find.filter]);
         Ok(Authorized(BoundFind { find, mask: scope.mask, expansions, hides_rows }))
@@ -132,7 +137,8 @@ impl Gate<'_> {
                 && mask.shows(relation.local_field())
                 && target.mask().shows(relation.foreign_field());
             if usable {
-                Some(Expansion { relation: relation.clone(), target, nested: Vec::new() })
+                let (relation, source) = (relation.clone(), ns.coll.clone());
+                Some(Expansion { relation, source, target, keys: None, nested: Vec::new() })
             } else {
                 None
             }
@@ -167,6 +173,18 @@ impl Gate<'_> {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Hands each relation the `keys` that lie under its name.
+fn narrow(expansions: &mut [Expansion], keys: &Document) {
+    for expansion in expansions {
+        let prefix = format!("{}.", expansion.relation.name);
+        let under =
+            keys.iter().filter_map(|(key, flag)| Some((key.strip_prefix(&prefix)?.to_owned(), flag.clone())));
+        let own: Document = under.collect();
+        expansion.keys = Projection::parse(&own);
+        narrow(&mut expansion.nested, &own);
     }
 }
 

@@ -7,6 +7,7 @@ use super::view::View;
 use crate::base::document::path;
 use crate::model::metadata::Collection;
 use crate::model::schema::{REFERENCE, SchemaId, SchemaSource, for_each_subschema};
+use crate::request::description::Action;
 use crate::request::route::Route;
 
 /// `partial` is for an update, where no field is required.
@@ -14,13 +15,13 @@ pub(super) fn of(
     view: View<'_>,
     collection: &Collection,
     known: &KnownFields,
-    server_sets: &[String],
+    action: &Action,
     partial: bool,
 ) -> Value {
     let Some(schema) = collection.schema().ok().flatten() else { return json!({ "type": "object" }) };
     let mut body = schema.inlined.clone();
-    let writable = collection.mcp.as_ref().and_then(|block| block.writable.as_deref());
-    Tailor { view, known, server_sets, writable }.cut(&mut body, "", partial);
+    let writable = action.writable.as_deref().or_else(|| collection.mcp.as_ref()?.writable.as_deref());
+    Tailor { view, known, server_sets: &action.server_sets, writable }.cut(&mut body, "", partial);
     body
 }
 

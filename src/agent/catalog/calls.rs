@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bson::doc;
+use bson::{Bson, doc};
+use serde_json::Value;
 
 use super::idempotency::sent_digest;
 use super::known_fields::KnownFields;
+use super::repair::Hints;
 use super::tool_input::ToolInput;
 use super::view::{Bases, Pinned};
 use crate::access::auth::Principal;
@@ -25,7 +27,7 @@ use crate::config::settings::Settings;
 use crate::request::http::HttpForm;
 use crate::request::outcome::{Data, Preview, WriteOutcome, Written};
 use crate::request::profile::{AuditedCall, BatchWrites, FilteredWrites, Idempotency, Profile, WritePolicy};
-use crate::request::route::{Place, Route, Target};
+use crate::request::route::{Place, Route, Target, restheart_names};
 use crate::store::records::{AuditOutcome, AuditRecord};
 
 const CONFIRM_HINT: &str =
@@ -37,8 +39,8 @@ const REPLAY_HINT: &str =
 pub(super) struct ToolRequest {
     pub call: ApiCall,
     arguments: Arc<dyn Arguments>,
-    /// What was repaired on the way.
-    hints: Vec<String>,
+    /// What was repaired or noticed on the way.
+    hints: Hints,
 }
 
 /// What a call gave.
@@ -46,6 +48,8 @@ pub(super) struct Answer {
     pub result: CallResult,
     /// Whether it matched no document.
     pub is_empty: bool,
+    /// Those that depend on whether the data explains an empty result.
+    pub held_back: Hints,
 }
 
 impl ToolRequest {
@@ -57,27 +61,37 @@ impl ToolRequest {
             &ctx.principal,
             call,
             known.unwrap_or(&KnownFields::default()),
+            None,
         )
     }
 
-    /// [`ToolRequest::new`], with no running server.
+    /// [`ToolRequest::new`], with no running server. `other_id` stands in for the call's own.
     pub fn read(
         settings: &Settings,
         extensions: &Extensions,
         principal: &Principal,
         call: &Call,
         known: &KnownFields,
+        other_id: Option<Bson>,
     ) -> Result<Self> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
         let profile = Profile::agent(&settings.limits, write_policy(call, route, settings)?);
         let context = ActionContext { snapshot, settings, extensions, profile: &profile, route };
         let mut input = ToolInput::new(call, &context, known);
+        input.other_id = other_id;
         let (arguments, route) = match &route.target {
             Target::Collection(_, Place::Itself) => read_on_collection(&mut input, call, &context)?,
             target => (reader_at(target, &call.action.name)?(&mut input, &context)?, route.clone()),
         };
-        let (hints, request) =
-            (input.repair.hints, Request::typed(arguments.clone(), route, &settings.mounts)?);
+        let hints = input.repair.hints;
+        let text_of = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let passed_on = call
+            .action
+            .for_permissions
+            .iter()
+            .filter_map(|name| Some((name.clone(), text_of(call.args.get(name)?))));
+        let request =
+            Request::typed(arguments.clone(), route, &settings.mounts)?.with_parameters(passed_on.collect());
         let call = ApiCall {
             snapshot: snapshot.clone(),
             principal: principal.clone(),
@@ -90,7 +104,11 @@ impl ToolRequest {
     /// The descriptor, once the call has passed every check that needs no data.
     pub fn describe(&self, api: &Api, bases: &Bases) -> Result<Descriptor> {
         api.authorize(&self.call)?;
-        let base = if self.arguments.restheart_serves() { &bases.api } else { &bases.public };
+        let base = if self.arguments.restheart_serves() && self.arguments.id().is_none_or(restheart_names) {
+            &bases.api
+        } else {
+            &bases.public
+        };
         let request = self.call.request.http();
         let descriptor =
             Descriptor::http(request.method.as_str(), format!("{base}{}", request.path_and_query()));
@@ -106,6 +124,7 @@ impl ToolRequest {
             Outcome::Data(Data { json, is_empty, total, next_cursor, hints, link, .. }) => Answer {
                 result: CallResult { total, next_cursor, hints, link, ..CallResult::of_json(json) },
                 is_empty,
+                held_back: Hints::default(),
             },
             Outcome::Written(outcome) => {
                 answer_write(outcome, &*arguments, api.settings.limits.max_result_bytes)
@@ -114,9 +133,8 @@ impl ToolRequest {
                 return Err(Error::internal("a tool call became a request that tools cannot make"));
             }
         };
-        hints.append(&mut answer.result.hints);
-        answer.result.hints = hints;
-        Ok(answer)
+        answer.result.hints.splice(..0, hints.always.drain(..));
+        Ok(Answer { held_back: hints, ..answer })
     }
 }
 
@@ -192,7 +210,7 @@ fn answer_write(outcome: WriteOutcome, arguments: &dyn Arguments, max_bytes: usi
             CallResult { dry_run: true, confirm, ..result_of(report) }
         }
     };
-    Answer { result, is_empty }
+    Answer { result, is_empty, held_back: Hints::default() }
 }
 
 /// Refuses any transport but HTTP.

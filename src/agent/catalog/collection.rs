@@ -11,16 +11,13 @@ use super::mongo::resources_of;
 use super::view::{View, examples_of, under};
 use super::{body_schema, writable};
 use crate::agent::mcp::McpResource;
-use crate::api::actions::ActionEntry;
-use crate::api::actions::{ApiAction, COLLECTION_ACTIONS, Create, Query, UpdateOne};
+use crate::api::actions::{ActionEntry, ApiAction, COLLECTION_ACTIONS, Create, Query, UpdateOne};
 use crate::base::ejson::{JsonMode, dates, to_value};
 use crate::base::error::Error;
 use crate::model::description;
-use crate::model::metadata::Collection;
-use crate::model::metadata::Exposure;
+use crate::model::metadata::{Collection, Exposure};
 use crate::model::snapshot::Snapshot;
-use crate::request::route::Place;
-use crate::request::route::Route;
+use crate::request::route::{Place, Route};
 use crate::store::cluster::lacks_replica_set;
 
 const MAX_INDEXES: usize = 12;
@@ -48,7 +45,7 @@ pub(super) fn build(view: View<'_>, route: &Route, collection: &Collection) -> O
             None => resource.withheld.push(action.name()),
         }
     }
-    resource.subscribable = resource.action(Query::NAME).is_some();
+    resource.subscribable = resource.action(Query::NAME).is_some() && collection.has_change_stream();
     if collection.exposure == Exposure::Drafted {
         resource.description =
             description::of_collection(&collection.ns.coll, &drafted_fields(view, route, collection));
@@ -65,19 +62,27 @@ pub(super) fn why_impossible(
     if !action.description.writes || action.place == Place::Notes {
         return None;
     }
-    if snapshot.viewed(&collection.ns).is_some() {
+    let info = collection.info.as_ref()?;
+    if info.is_view {
         return Some(Error::invalid("A view cannot be written"));
     }
-    if !snapshot.is_standalone {
+    if info.is_time_series && action.name() != Create::NAME {
+        return Some(Error::invalid("A time series takes only new documents"));
+    }
+    let needs_transaction = if action.place == Place::Bulk {
+        "A confirmed write needs a transaction"
+    } else if action.name() == UpdateOne::NAME && collection.schema_source.is_some() {
+        "Validating an update needs a transaction"
+    } else {
         return None;
+    };
+    if snapshot.is_standalone {
+        Some(lacks_replica_set(needs_transaction))
+    } else if info.refuses_transactions {
+        Some(Error::unsupported(format!("{needs_transaction}, which a capped collection does not allow")))
+    } else {
+        None
     }
-    if action.place == Place::Bulk {
-        return Some(lacks_replica_set("A confirmed write needs a transaction"));
-    }
-    if action.name() == UpdateOne::NAME && collection.schema_source.is_some() {
-        return Some(lacks_replica_set("Validating an update needs a transaction"));
-    }
-    None
 }
 
 /// The fields that `--expose` has seen and that this caller may read. They may come from any row, so a caller from
@@ -123,11 +128,12 @@ pub(super) fn detail(
     mut resource: McpResource,
 ) -> McpResource {
     let limits = &view.gate.settings.limits;
-    for action in &mut resource.actions {
+    for action in resource.actions.iter_mut().filter(|action| action.params.contains_key("body")) {
+        let action = Arc::make_mut(action);
+        action.writable = writable::permitted(view, collection, known, &action.name);
         let partial = action.name == UpdateOne::NAME;
         if partial || action.name == Create::NAME {
-            let body_schema = body_schema::of(view, collection, known, &action.server_sets, partial);
-            Arc::make_mut(action).body_schema = Some(body_schema);
+            action.body_schema = Some(body_schema::of(view, collection, known, action, partial));
         }
     }
     let (mut aggregations, mut streams) = (Vec::new(), Vec::new());
@@ -159,14 +165,9 @@ pub(super) fn detail(
         (shown_limits["max_batch"], shown_limits["max_affected"]) =
             (limits.max_batch.into(), limits.max_affected.into());
     }
-    let can_write = resource.actions.iter().any(|action| action.params.contains_key("body"));
-    let is_shown = |path: &String| known.mask.as_ref().is_none_or(|mask| !mask.hides(path));
-    let writable = if can_write {
-        writable::paths(collection).map(|paths| paths.into_iter().filter(is_shown).collect())
-    } else {
-        Some(Vec::new())
-    };
-    resource.details.extend(writable.map(|paths: Vec<String>| ("writable".to_owned(), paths.into())));
+    let writable = writable::by_any(&resource.actions, collection, known);
+    resource.details.extend(writable.map(|paths| ("writable".to_owned(), paths.into())));
+    resource.warnings.extend(known.bulk_warning());
     resource.details.extend(notes(view, collection).map(|notes| ("untrusted_notes".to_owned(), notes)));
     resource.examples = collection.mcp.as_ref().map(examples_of).unwrap_or_default();
     let resource = resource

@@ -22,7 +22,7 @@ pub(super) fn explain_nothing(call: &Call, known: &KnownFields) -> Vec<String> {
     if let Some(Bson::Document(filter)) = &filter {
         explain("", filter, known, &mut repair);
     }
-    repair.hints
+    repair.hints.always
 }
 
 fn explain(parent: &str, filter: &Document, known: &KnownFields, repair: &mut Repair<'_>) {

@@ -72,7 +72,7 @@ fn check_example(
         confirm: None,
         idempotency_key: None,
     };
-    let api_call = ToolRequest::read(settings, extensions, gate.principal, &call, known)?.call;
+    let api_call = ToolRequest::read(settings, extensions, gate.principal, &call, known, None)?.call;
     api_call.authorize(settings, extensions)?;
 
     let schema = collection.and_then(|collection| collection.schema().ok()?);

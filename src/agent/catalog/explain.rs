@@ -48,6 +48,12 @@ impl Ruling {
 pub(crate) fn rulings(gate: Gate<'_>, route: &Route) -> Vec<Ruling> {
     let block = block_at(gate.snapshot, route);
     let of = |action, method| Ruling::of(gate, action, &method, route);
+    let failure =
+        gate.standing(&Method::GET, route).and_then(|standing| stored::why_it_fails(gate, route, &standing));
+    let of_stored = |action| match &failure {
+        Some(error) => Ruling::hidden(action, format!("{}.", error.message())),
+        None => of(action, Method::GET),
+    };
     let rulings = match (&route.target, block) {
         (Target::Collection(_, Place::Itself), Some(block)) => {
             COLLECTION_ACTIONS.iter().map(|action| of_collection(gate, block, route, action)).collect()
@@ -58,11 +64,11 @@ pub(crate) fn rulings(gate: Gate<'_>, route: &Route) -> Vec<Ruling> {
                 Err(_) if stored.is_some_and(|stored| stored.writes()) => {
                     Ruling::hidden(RunAggregation::NAME, "It writes, and this server is read-only.")
                 }
-                _ => of(RunAggregation::NAME, Method::GET),
+                _ => of_stored(RunAggregation::NAME),
             }]
         }
         (Target::Collection(_, Place::Stream(_)), Some(_)) => {
-            vec![of(Subscribe::NAME, Method::GET), of(PollStream::NAME, Method::GET)]
+            vec![of_stored(Subscribe::NAME), of_stored(PollStream::NAME)]
         }
         (Target::App(_), Some(_)) => vec![of(RunGraphQl::NAME, Method::POST)],
         (Target::Function(_), _) => vec![of(RunFunction::NAME, Method::POST)],

@@ -6,13 +6,12 @@ use async_trait::async_trait;
 use http::Method;
 
 use super::calls::{self, ToolRequest};
-use super::view::{Bases, Pinned};
+use super::view::{Bases, Pinned, depending};
 use crate::agent::mcp::{Call, CallResult, Descriptor, InvalidationHook, McpAware, McpContext, McpResource};
 use crate::api::actions::RunFunction;
 use crate::api::dispatch::Api;
 use crate::api::extend::Function;
 use crate::base::error::Result;
-use crate::request::description::Action;
 use crate::request::route::{Route, Target};
 
 pub(crate) struct FunctionProvider {
@@ -31,7 +30,7 @@ impl FunctionProvider {
             Route::to(&Target::Function(function.name.clone()), &self.api.settings.mounts)?,
         );
         let standing = self.api.gate(&snapshot, &ctx.principal).standing(&Method::POST, &route)?;
-        let action = Action { depends_on: standing.depends_on, ..RunFunction::describe(function) };
+        let action = depending(RunFunction::describe(function), &standing);
         let resource = McpResource::new(
             format!("{}{}", self.bases.public, route.path()),
             "function",

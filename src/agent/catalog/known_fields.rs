@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use bson::Bson;
-use bson::Document;
+use bson::{Bson, Document};
 use http::Method;
 use serde_json::{Map, Value, json};
 
@@ -12,8 +11,7 @@ use crate::api::dispatch::Api;
 use crate::base::document::{Mask, path};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::Error;
-use crate::base::likeness::Guess;
-use crate::base::likeness::SAME_WORDS;
+use crate::base::likeness::{Guess, SAME_WORDS};
 use crate::base::nearest::nearest;
 use crate::exec::engine::Sample;
 use crate::model::metadata::Collection;
@@ -136,11 +134,96 @@ impl KnownFields {
         let field = field.stored()?;
         let known = self.of_collection(&field.collection)?;
         let few = &known.sample.values.get(&field.path)?.few;
-        if few.contains(guess) || !known.collection.as_ref()?.mcp.as_ref()?.values {
+        if few.contains(guess) || !known.hints_at_spellings() {
             return None;
         }
         let guess = Guess::new(guess.as_str()?);
         few.iter().find(|value| guess.likeness(value).is_some_and(|likeness| likeness > SAME_WORDS))
+    }
+
+    /// Whether hints may quote its values, and a difference in case or accents matters.
+    fn hints_at_spellings(&self) -> bool {
+        self.collection.as_ref().is_some_and(|collection| {
+            collection.mcp.as_ref().is_some_and(|block| block.values)
+                && collection.info.as_ref().is_none_or(|info| info.collation.is_none())
+        })
+    }
+
+    /// The values that the schema lists for `field`, if `guess` is none of them and was not seen either.
+    pub fn listed_without(&self, field: &Origin, guess: &str) -> Option<&[Value]> {
+        let StoredField { collection, path } = field.stored()?;
+        let known = self
+            .of_collection(collection)
+            .filter(|known| known.is_visible(path) && known.hints_at_spellings())?;
+        let listed = &known.declared_fields()?.get(path)?.listed;
+        let is_seen = known.sample.values.get(path).is_some_and(|values| values.few.contains(&guess.into()));
+        if listed.is_empty() || is_seen || listed.iter().any(|value| value == guess) {
+            None
+        } else {
+            Some(listed)
+        }
+    }
+
+    /// What the sample shows of a stored field, anywhere in a pipeline.
+    pub fn sampled_at(&self, origin: &Origin) -> Option<&Field> {
+        let field = origin.stored()?;
+        self.of_collection(&field.collection)?.sampled(&field.path)
+    }
+
+    /// The names of the fields inside `origin`, as far as they are known.
+    pub fn fields_in<'a>(&'a self, origin: &'a Origin) -> Vec<&'a str> {
+        match origin.stored().and_then(|field| Some((self.of_collection(&field.collection)?, field))) {
+            Some((known, field)) => known.sample.fields.children(&field.path).collect(),
+            None => origin.built_fields().map(|(name, _)| name).collect(),
+        }
+    }
+
+    /// The paths of the fields that the caller may know of.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name))
+    }
+
+    /// Says how to reach `path`, if a name in it has a dot of its own.
+    pub fn dotted_name_hint(&self, path: &str) -> Option<String> {
+        let mut fields =
+            self.sources().flat_map(Fields::iter).filter(|(listed, _)| path::is_within(path, listed));
+        let (listed, name) =
+            fields.find_map(|(listed, field)| Some((listed, field.dotted_name.as_ref()?)))?;
+        let read = match listed.strip_suffix(name)?.strip_suffix('.') {
+            Some(parent) => json!({ "$getField": { "field": name, "input": format!("${parent}") } }),
+            None => json!({ "$getField": name }),
+        };
+        let hint = format!(
+            "The field `{name}` has a dot in its name, which MongoDB reads as a path. In `$expr` or a stage, write {read}."
+        );
+        if self.is_visible(listed) && self.is_unseen(path) { Some(hint) } else { None }
+    }
+
+    /// The sampled fields of which a few would fill a result, each as deep as it can be.
+    fn bulky(&self) -> Vec<&str> {
+        let all: Vec<&str> = self
+            .sample
+            .fields
+            .iter()
+            .filter(|(_, field)| field.seen.is_bulky)
+            .map(|(path, _)| path)
+            .collect();
+        all.iter()
+            .copied()
+            .filter(|outer| !all.iter().any(|inner| inner != outer && path::is_within(inner, outer)))
+            .collect()
+    }
+
+    pub fn bulk_warning(&self) -> Option<String> {
+        let keys: Map<String, Value> =
+            self.bulky().into_iter().take(5).map(|path| (path.to_owned(), 0.into())).collect();
+        if keys.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Bulky fields soon fill a result. To leave them out, use `keys`: {}.",
+            Value::from(keys)
+        ))
     }
 
     /// What the schema alone says.
@@ -193,9 +276,7 @@ impl KnownFields {
 
     /// The field that `path` is probably a misspelling of.
     pub fn meant_by(&self, path: &str) -> Option<&str> {
-        let names =
-            self.sources().flat_map(Fields::iter).map(|(name, _)| name).filter(|name| self.is_visible(name));
-        if self.is_unseen(path) { nearest(path, names) } else { None }
+        if self.is_unseen(path) { nearest(path, self.paths()) } else { None }
     }
 
     /// Says so if `path` reads as missing only because it looks like a secret.
@@ -210,6 +291,9 @@ impl KnownFields {
     pub fn unknown_field_hint(&self, path: &str) -> Option<String> {
         if !self.is_unseen(path) {
             return None;
+        }
+        if let Some(hint) = self.dotted_name_hint(path) {
+            return Some(hint);
         }
         let guess = self.meant_by(path).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"));
         let place = if self.is_joined { format!("`{}`", self.name()) } else { "this collection".into() };
@@ -239,6 +323,11 @@ impl KnownFields {
             let kind = field.type_name();
             if fits(path.len() + kind.len() + r#""":{"type":""},"#.len()) {
                 fields[*path] = json!({ "type": kind });
+            }
+        }
+        for path in self.bulky() {
+            if let Some(entry) = fields.get_mut(path).filter(|entry| entry.is_object()) {
+                entry["bulky"] = true.into();
             }
         }
         let mut lacks_descriptions = false;

@@ -15,6 +15,7 @@ mod graphql;
 mod idempotency;
 mod known_fields;
 mod mongo;
+mod other_ids;
 mod refusals;
 mod repair;
 mod stored;

@@ -8,21 +8,18 @@ use async_trait::async_trait;
 use bson::Document;
 use futures::StreamExt;
 
-use super::calls::{Answer, ToolRequest};
+use super::calls::{self, Answer, ToolRequest};
 use super::empty_results::explain_nothing;
 use super::known_fields::KnownFields;
 use super::tool_input::argument;
 use super::view::{Bases, Pinned, View};
-use super::{aggregation, calls, collection, database, stored, stream, writable};
-use super::{dead_ends, refusals};
+use super::{aggregation, collection, database, dead_ends, other_ids, refusals, stored, stream, writable};
 use crate::access::auth::Principal;
-use crate::agent::mcp::CatalogSource;
 use crate::agent::mcp::{
-    Call, CallResult, Changes, Descriptor, InvalidationHook, McpAware, McpContext, McpResource,
+    Call, CallResult, CatalogSource, Changes, Descriptor, InvalidationHook, McpAware, McpContext, McpResource,
 };
 use crate::api::actions::{ApiAction, Subscribe};
-use crate::api::dispatch::Reach;
-use crate::api::dispatch::{Api, ApiCall};
+use crate::api::dispatch::{Api, ApiCall, Reach};
 use crate::api::request::Request;
 use crate::base::crypto::Digest;
 use crate::base::error::{Error, ErrorCode, Result};
@@ -115,6 +112,15 @@ fn place_of<'a>(snapshot: &'a Snapshot, route: &'a Route) -> Result<(&'a Arc<Col
     Ok((snapshot.collection(ns).ok_or_else(|| Error::internal("a pinned collection is missing"))?, place))
 }
 
+/// Adds `hint` so that no sentence is said twice.
+fn add_hint(hints: &mut Vec<String>, mut hint: String) {
+    hints.retain(|earlier| !hint.contains(earlier));
+    for (first_sentence, _) in hints.iter().filter_map(|earlier| earlier.split_once(". ")) {
+        hint = hint.replace(&format!(" {first_sentence}."), "");
+    }
+    hints.push(hint);
+}
+
 /// The resource at `route`, which is a place of `collection`.
 fn build(view: View<'_>, collection: &Collection, route: &Route) -> Option<McpResource> {
     match &route.target {
@@ -157,7 +163,9 @@ pub(super) fn resources_of(view: View<'_>, collection: &Collection) -> impl Iter
     let routes = std::iter::once(Place::Itself)
         .chain(named)
         .filter_map(move |place| view.route(&Target::Collection(collection.ns.clone(), place)));
-    routes.filter_map(move |route| build(view, collection, &route))
+    routes
+        .filter_map(move |route| build(view, collection, &route))
+        .filter(|resource| resource.always_fails.is_none())
 }
 
 #[async_trait]
@@ -209,7 +217,10 @@ impl McpAware for MongoProvider {
                         .collect()
                 });
                 listed.extend(built.iter().cloned());
-                resources.insert(collection.generation, built);
+                // Whether a pipeline that writes can run also depends on the collection that it writes.
+                if !collection.has_writing_pipeline() {
+                    resources.insert(collection.generation, built);
+                }
             }
             let has_resources = listed.len() > before;
             listed.extend(database::build(view, name, || has_resources).map(Arc::new));
@@ -288,7 +299,12 @@ impl McpAware for MongoProvider {
         }
         let request = ToolRequest::new(&self.api, ctx, &call, Some(&known))?;
         let asked = request.call.clone();
-        let Answer { mut result, is_empty } = match request.run(&self.api).await {
+        let mut outcome = request.run(&self.api).await;
+        if outcome.as_ref().is_err_and(|error| error.code() == ErrorCode::NotFound) {
+            outcome =
+                Box::pin(other_ids::try_each(&self.api, &asked, &call, &known)).await.unwrap_or(outcome);
+        }
+        let Answer { mut result, is_empty, held_back } = match outcome {
             Ok(answer) => answer,
             Err(error) => return Err(Box::pin(refusals::explain(&self.api, &asked, error)).await),
         };
@@ -297,12 +313,20 @@ impl McpAware for MongoProvider {
         if may_add_field && writable::adds_field(&call, &known, self.api.settings.limits.max_depth) {
             known.expire();
         }
+        let mut more = held_back.unless_explained;
         if (is_empty || dead_ends::has_only_empty_facets(&call, &result)) && call.cursor.is_none() {
             let found = Box::pin(dead_ends::explain(&self.api, &asked, &call, &known)).await;
-            for hint in if found.is_empty() { explain_nothing(&call, &known) } else { found } {
-                result.hints.retain(|earlier| !hint.contains(earlier));
-                result.hints.push(hint);
+            if found.is_empty() {
+                more.extend(explain_nothing(&call, &known));
+            } else {
+                more = found;
             }
+            more.extend(held_back.if_empty);
+        } else if call.args.contains_key("pipeline") && call.cursor.is_none() {
+            more.extend(Box::pin(dead_ends::explain_sums(&self.api, &asked, &known, &result)).await);
+        }
+        for hint in more {
+            add_hint(&mut result.hints, hint);
         }
         Ok(result)
     }

@@ -2,22 +2,22 @@
 
 use http::Method;
 
-use super::view::View;
+use super::view::{View, depending};
 use crate::agent::mcp::{Call, Descriptor, McpResource, Transport};
 use crate::api::actions::{ApiAction, PollStream, Subscribe};
 use crate::base::error::{Error, Result};
 use crate::model::metadata::StoredPipeline;
-use crate::request::description::Action;
 use crate::request::route::{Route, Target};
 
 pub(super) fn build(view: View<'_>, route: &Route, stored: &StoredPipeline) -> Option<McpResource> {
     let resource = view.resource(route, "change-stream", stored.mcp.as_ref()?)?;
-    let (uri, depends_on) = (route.segments.last()?, view.gate.standing(&Method::GET, route)?.depends_on);
-    let subscribe = Action { depends_on: depends_on.clone(), ..Subscribe::describe(uri, stored) };
-    let poll = Action { depends_on, ..PollStream::describe(uri, stored) };
+    let (uri, standing) = (route.segments.last()?, view.gate.standing(&Method::GET, route)?);
+    let subscribe = depending(Subscribe::describe(uri, stored), &standing);
+    let poll = depending(PollStream::describe(uri, stored), &standing);
     let subscribable = subscribe.required().next().is_none();
     Some(McpResource {
         revision: stored.revision,
+        always_fails: super::stored::why_it_fails(view.gate, route, &standing),
         subscribable,
         ..resource.with_action(subscribe).with_action(poll)
     })

@@ -15,10 +15,11 @@ use crate::api::input::{
     Changes, Input, MAX_POLL_SECONDS, Parameters, check_order, comma_separated, in_range,
 };
 use crate::base::document::{Projection, Update, elements, path};
-use crate::base::ejson;
-use crate::base::ejson::from_value;
+use crate::base::ejson::{self, JsonMode, from_value, to_json};
 use crate::base::error::{Error, Result};
+use crate::model::pipeline::{direction_in, unquote_keys};
 use crate::model::schema::FieldType;
+use crate::request::description::Carrier;
 use crate::request::operation::{Counting, Layout};
 use crate::request::route::{Place, Target};
 
@@ -52,11 +53,13 @@ pub(super) struct ToolInput<'a> {
     pub repair: Repair<'a>,
     /// Whether the action has asked for the call's cursor.
     pub took_cursor: bool,
+    /// Stands in for the call's `id`, after that has found nothing.
+    pub other_id: Option<Bson>,
 }
 
 impl<'a> ToolInput<'a> {
     pub fn new(call: &'a Call, context: &'a ActionContext<'a>, known: &'a KnownFields) -> Self {
-        Self { call, context, repair: Repair::new(known), took_cursor: false }
+        Self { call, context, repair: Repair::new(known), took_cursor: false, other_id: None }
     }
 
     fn max_depth(&self) -> usize {
@@ -73,9 +76,16 @@ impl<'a> ToolInput<'a> {
     /// `sort` or `keys`, with a hint for each field that seems not to exist.
     fn fields(&mut self, name: &str) -> Result<Document> {
         let Some(given) = self.structured(name)? else { return Ok(Document::new()) };
-        let fields = field_list(name, given)?;
+        let mut fields = field_list(name, given)?;
+        let mut expanded = Vec::new();
+        if name == "keys" {
+            self.repair.note_unquoted(unquote_keys(&mut fields));
+            expanded = self.expand()?;
+        }
         for (field, _) in fields.iter().filter(|(_, value)| Projection::flag(value).is_some()) {
-            self.repair.note_if_unknown(field);
+            if !expanded.iter().any(|relation| path::root(relation) == path::root(field)) {
+                self.repair.note_if_unknown(field);
+            }
         }
         Ok(fields)
     }
@@ -134,6 +144,13 @@ impl Input for ToolInput<'_> {
     }
 
     fn id(&mut self) -> Result<Bson> {
+        if let Some(id) = self.other_id.take() {
+            self.repair.hint(format!(
+                "No document has that id, so it was converted to {}.",
+                to_json(&id, JsonMode::Agent)
+            ));
+            return Ok(id);
+        }
         let mut id = argument(self.call, "id", self.max_depth())?.unwrap_or_default();
         // The text of a wrapper, such as `{"$oid": "…"}` or `ObjectId("…")`.
         if let Bson::String(text) = &id
@@ -148,7 +165,14 @@ impl Input for ToolInput<'_> {
                 self.repair.hint("`_id` is of type string, so its value was converted to that.".into());
                 id = id.to_string().into();
             }
-            (Some(kind), _) => self.repair.coerce("_id", &mut id, kind),
+            (Some(FieldType::Object), _) => {
+                id = unquoted("id", id, self.max_depth())?;
+                self.repair.compared("_id", &mut id);
+            }
+            (Some(kind), _) => {
+                self.repair.coerce("_id", &mut id, kind);
+                self.repair.tested("_id", "_id", "$eq", &mut id);
+            }
             // As in any URL, 24 hex digits are an ObjectId unless something says otherwise.
             (None, _) => id = convert(&id, FieldType::ObjectId).unwrap_or(id),
         }
@@ -233,8 +257,15 @@ impl Input for ToolInput<'_> {
                 "`body` must be a document, or an array of documents, with no update operators",
             ));
         }
+        let documents = match &mut body {
+            Bson::Array(batch) => batch.as_mut_slice(),
+            one => std::slice::from_mut(one),
+        };
+        documents
+            .iter_mut()
+            .filter_map(Bson::as_document_mut)
+            .try_for_each(|document| self.repair.new_document(document))?;
         writable::check_documents(self.context.collection()?, &body, &mut self.repair)?;
-        self.repair.stored("", &mut body);
         if !self.call.action.server_sets.is_empty() {
             for document in elements(&body).iter().filter_map(Bson::as_document) {
                 self.note_server_sets(&Update::parse(document.clone())?);
@@ -252,8 +283,8 @@ impl Input for ToolInput<'_> {
             flatten(key, value, &mut dotted);
         }
         let mut changes = Changes::parse(dotted, self.context.settings)?;
+        self.repair.update(&mut changes.update)?;
         writable::check_update(self.context.collection()?, &changes.update, &mut self.repair)?;
-        self.repair.update(&mut changes.update);
         for edit in changes.update.edits.iter_mut().filter(|edit| edit.path == "_id") {
             self.repair.compared("_id", &mut edit.value);
         }
@@ -262,7 +293,16 @@ impl Input for ToolInput<'_> {
     }
 
     fn body(&mut self) -> Result<Document> {
-        match from_value(&self.call.args.clone().into(), self.max_depth())? {
+        let mut args = self.call.args.clone();
+        args.retain(|name, _| {
+            !self
+                .call
+                .action
+                .params
+                .get(name)
+                .is_some_and(|param| matches!(param.carrier, Carrier::Permission))
+        });
+        match from_value(&args.into(), self.max_depth())? {
             Bson::Document(body) => Ok(body),
             _ => Err(Error::invalid("The body must be a JSON object")),
         }
@@ -272,13 +312,9 @@ impl Input for ToolInput<'_> {
 /// `sort` or `keys` as an object. Either may also be a list of names, in which `-` means descending or dropped.
 fn field_list(name: &str, value: Bson) -> Result<Document> {
     let minus = if name == "sort" { -1 } else { 0 };
-    let direction = |word: &str| match word.to_lowercase().as_str() {
-        "asc" | "ascending" | "1" => Some(1),
-        "desc" | "descending" | "-1" => Some(-1),
-        _ => None,
-    };
+
     if let Bson::Document(fields) = value {
-        let spelt = |order: Bson| match order.as_str().and_then(direction) {
+        let spelt = |order: Bson| match order.as_str().and_then(direction_in) {
             Some(direction) if name == "sort" => Bson::Int32(direction),
             _ => order,
         };
@@ -290,7 +326,7 @@ fn field_list(name: &str, value: Bson) -> Result<Document> {
     })?;
     let entry = |text: &str| match (
         text.strip_prefix('-'),
-        text.rsplit_once([' ', ':']).and_then(|(field, word)| Some((field.trim(), direction(word)?))),
+        text.rsplit_once([' ', ':']).and_then(|(field, word)| Some((field.trim(), direction_in(word)?))),
     ) {
         (Some(field), _) => (field.to_owned(), Bson::Int32(minus)),
         (None, Some((field, order))) if name == "sort" => (field.to_owned(), Bson::Int32(order)),

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use crate::access::acl::{Gate, Standing};
 use crate::agent::mcp::{Example, McpResource};
 use crate::api::dispatch::Api;
+use crate::api::input::is_own_parameter;
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, Result};
 use crate::model::block::McpBlock;
 use crate::model::snapshot::Snapshot;
-use crate::request::description::Action;
+use crate::request::description::{Action, Carrier, Param, ParamType};
 use crate::request::route::{Route, Target};
 
 /// What a resource was found in. A call goes on with the same snapshot.
@@ -95,7 +96,24 @@ pub(super) fn under(action: &Arc<Action>, standing: &Standing) -> Arc<Action> {
     if standing.depends_on.is_empty() && server_sets.is_empty() {
         return action.clone();
     }
-    Arc::new(Action { depends_on: standing.depends_on.clone(), server_sets, ..Action::clone(action) })
+    Arc::new(Action { server_sets, ..depending(Action::clone(action), standing) })
+}
+
+/// `action`, with what its permissions depend on, and an argument for each query parameter among that.
+pub(super) fn depending(mut action: Action, standing: &Standing) -> Action {
+    for name in standing.parameters().into_iter().filter(|name| !is_own_parameter(name)) {
+        let param = Param::new(ParamType::String).with_description("Your permissions read it");
+        let carrier = action
+            .params
+            .entry(name.clone())
+            .or_insert(Param { carrier: Carrier::Permission, ..param })
+            .carrier;
+        // The others are in the query already, or are no text.
+        if matches!(carrier, Carrier::Permission | Carrier::Variable | Carrier::BodyField) {
+            action.for_permissions.push(name);
+        }
+    }
+    Action { depends_on: standing.depends_on.clone(), ..action }
 }
 
 pub(super) fn examples_of(block: &McpBlock) -> Vec<Example> {

@@ -1,17 +1,24 @@
 //! Which fields an agent's write may name.
 
+use std::sync::Arc;
+
 use bson::Bson;
+use indexmap::IndexSet;
 
 use super::known_fields::KnownFields;
 use super::repair::Repair;
 use super::tool_input::{argument, unquoted};
+use super::view::View;
 use crate::agent::mcp::Call;
+use crate::api::actions::ActionEntry;
 use crate::base::document::{Update, elements, path};
 use crate::base::error::{Error, Result};
 use crate::model::metadata::Collection;
+use crate::request::description::Action;
+use crate::request::route::Route;
 
 /// `mcp.writable`, or else the top-level properties of the schema. `None` where neither says.
-pub(super) fn paths(collection: &Collection) -> Option<Vec<String>> {
+fn paths(collection: &Collection) -> Option<Vec<String>> {
     let of_schema = || {
         Some(
             collection
@@ -24,6 +31,58 @@ pub(super) fn paths(collection: &Collection) -> Option<Vec<String>> {
         )
     };
     collection.mcp.as_ref()?.writable.clone().or_else(of_schema)
+}
+
+/// The fields that permissions let `action` write, if they rule any out.
+pub(super) fn permitted(
+    view: View<'_>,
+    collection: &Collection,
+    known: &KnownFields,
+    action: &str,
+) -> Option<Vec<String>> {
+    let route = Route::to_collection(&collection.ns, &view.gate.settings.mounts)?;
+    let (method, route) = ActionEntry::named(action)?.judged_at(&route);
+    let standing = view.gate.standing(&method, &route)?;
+    let named = standing.named_fields();
+    if named.is_empty() {
+        return None;
+    }
+    let listed = paths(collection);
+    let is_listed = |field: &str| {
+        listed.as_ref().is_none_or(|listed| listed.iter().any(|allowed| path::is_within(field, allowed)))
+    };
+    let may_write = |field: &str| view.gate.may_write(&method, &route, field);
+    let mut candidates: Vec<&str> =
+        listed.iter().flatten().map(String::as_str).chain(known.paths()).chain(named).collect();
+    candidates.retain(|field| *field != "_id" && is_listed(field));
+    let (mut allowed, refused): (Vec<&str>, Vec<&str>) =
+        candidates.into_iter().partition(|field| may_write(field));
+    // No field has an empty name, so that stands for every field that no permission names.
+    if refused.is_empty() && (listed.is_some() || may_write("")) {
+        return None;
+    }
+    allowed.retain(|field| known.mask.as_ref().is_none_or(|mask| !mask.hides(field)));
+    Some(outermost(allowed))
+}
+
+/// The fields that some of `actions` may write. `None` where nothing limits them.
+pub(super) fn by_any(
+    actions: &[Arc<Action>],
+    collection: &Collection,
+    known: &KnownFields,
+) -> Option<Vec<String>> {
+    let writers = actions.iter().filter(|action| action.params.contains_key("body"));
+    if let Some(each) = writers.map(|action| action.writable.as_deref()).collect::<Option<Vec<_>>>() {
+        return Some(outermost(each.into_iter().flatten().map(String::as_str).collect()));
+    }
+    let is_shown = |path: &String| known.mask.as_ref().is_none_or(|mask| !mask.hides(path));
+    Some(paths(collection)?.into_iter().filter(is_shown).collect())
+}
+
+fn outermost(fields: Vec<&str>) -> Vec<String> {
+    let fields = IndexSet::<&str>::from_iter(fields);
+    let is_inner = |field: &str| field.match_indices('.').any(|(dot, _)| fields.contains(&field[..dot]));
+    fields.iter().filter(|field| !is_inner(field)).map(|field| (*field).to_owned()).collect()
 }
 
 /// [`check`] for one new document, or an array of them.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::base::ejson::parse_to_value;
 use crate::base::error::{Error, Result};
-use crate::request::description::{Action, Param, ParamType};
+use crate::request::description::{Action, Carrier, Param, ParamType};
 
 /// Names from other database tools, and ours for the same thing.
 const SYNONYMS: [(&str, &[&str]); 12] = [
@@ -62,7 +62,9 @@ pub(super) fn check(
     mut given: Map<String, Value>,
     max_depth: usize,
 ) -> Result<Map<String, Value>> {
-    given.retain(|_, value| open || !value.is_null());
+    let may_be_null =
+        |name: &str| params.get(name).is_some_and(|param| matches!(param.carrier, Carrier::DocumentId));
+    given.retain(|name, value| open || !value.is_null() || may_be_null(name));
     for (name, value) in &mut given {
         match params.get(name) {
             Some(Param { kind: Some(kind), unchecked: false, .. }) if !value.is_null() => {

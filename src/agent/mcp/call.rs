@@ -10,6 +10,11 @@ use serde_json::{Map, Value};
 use super::McpResource;
 use crate::request::description::{Action, FileLink};
 
+/// The keys and punctuation of a result.
+const FRAME_BYTES: usize = 110;
+const MAX_HINT_BYTES: usize = 1000;
+const LEAST_HINT_BYTES: usize = 60;
+
 /// An action to run or to describe.
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -108,6 +113,19 @@ impl CallResult {
         Self { status: 200, body, ..Self::default() }
     }
 
+    /// Shortens its hints, and drops the last ones if it must, so that all of it has at most `max_bytes`.
+    pub(super) fn with_hints_within(mut self, max_bytes: usize) -> Self {
+        let tokens = self.next_cursor.iter().chain(&self.confirm).map(String::len).sum::<usize>();
+        let mut room = max_bytes.saturating_sub(self.body.len() + tokens + FRAME_BYTES);
+        self.hints.retain_mut(|hint| {
+            *hint = clip(hint, room.min(MAX_HINT_BYTES));
+            let fits = room >= LEAST_HINT_BYTES;
+            room = room.saturating_sub(json_length(hint) + 1);
+            fits
+        });
+        self
+    }
+
     pub(super) fn into_json(self) -> String {
         let mut json = String::with_capacity(self.body.len() + 256);
         let _ = write!(
@@ -131,4 +149,27 @@ impl CallResult {
         json.push('}');
         json
     }
+}
+
+/// `text` without its middle, where it would take more than `max_bytes` in JSON. A long name is rarely at either end.
+pub(super) fn clip(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes && json_length(text) <= max_bytes {
+        return text.to_owned();
+    }
+    let mut kept = max_bytes.min(text.len()) / 2;
+    loop {
+        kept = kept * 3 / 4;
+        let clipped = format!(
+            "{}…{}",
+            &text[..text.floor_char_boundary(kept)],
+            &text[text.ceil_char_boundary(text.len() - kept)..]
+        );
+        if kept == 0 || json_length(&clipped) <= max_bytes {
+            return clipped;
+        }
+    }
+}
+
+fn json_length(text: &str) -> usize {
+    Value::from(text).to_string().len()
 }

@@ -8,9 +8,11 @@ use serde_json::{Map, Value};
 use super::registry::Found;
 use super::tool_list::ToolName;
 use super::{Changes, McpContext, McpResource, Tools};
+use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::base::urls::parse_query;
 use crate::request::description::Action;
+use crate::request::route::parse_id;
 
 const JSON: &str = "application/json";
 const PAGE: usize = 100;
@@ -99,9 +101,9 @@ impl Tools {
         })?;
         let cursor = args.shift_remove("cursor").unwrap_or_default();
         let input = Map::from_iter([("args".to_owned(), args.into()), ("cursor".to_owned(), cursor)]);
-        let result = self
-            .run(ctx, &found, self.prepare(ctx, ToolName::Read, &found.resource, &action.name, input)?)
-            .await?;
+        let call = self.prepare(ctx, ToolName::Read, &found.resource, &action.name, input);
+        let result =
+            async { self.run(ctx, &found, call?).await }.await.map_err(|error| self.clipped(error))?;
         let mut contents = vec![ResourceContents::text(result.body, uri).with_mime_type(JSON)];
         let mut more = Map::new();
         if let Some(total) = result.total {
@@ -161,7 +163,13 @@ impl Tools {
         let (parent, last) = path.rsplit_once('/').ok_or_else(unknown)?;
         let found = self.registry.lookup(ctx, parent).ok_or_else(unknown)?;
         let action = with_suffix(&found, &format!("/{last}")).or_else(|| {
-            args.insert("id".into(), percent_encoding::percent_decode_str(last).decode_utf8().ok()?.into());
+            let id = percent_encoding::percent_decode_str(last).decode_utf8().ok()?;
+            // As a descriptor or a Location header prints it.
+            let id = match args.shift_remove("id_type") {
+                Some(id_type) => to_value(&parse_id(&id, id_type.as_str()).ok()?, JsonMode::Exact),
+                None => id.into(),
+            };
+            args.insert("id".into(), id);
             with_suffix(&found, "/{id}")
         });
         Ok((found, Some(action.ok_or_else(unknown)?), args))

@@ -8,9 +8,10 @@ use async_trait::async_trait;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use serde_json::{Map, Value};
 
+use super::call::clip;
 use super::registry::Found;
-use super::tool_list::{TOOLS, ToolName};
-use super::{Call, CallResult, McpContext, McpResource, Registry, arguments, tool_list};
+use super::tool_list::{self, TOOLS, ToolName};
+use super::{Call, CallResult, McpContext, McpResource, Registry, arguments};
 use crate::access::auth::{Authenticator, Principal};
 use crate::base::crypto::Sealer;
 use crate::base::error::{Error, ErrorCode, Result, catching_panics};
@@ -20,6 +21,8 @@ use crate::request::description::FileLink;
 
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const MAX_NAME_BYTES: usize = 256;
+/// For the message of an error, and again for its hint.
+const MAX_ERROR_BYTES: usize = 4000;
 
 /// Records the writes that no transaction has recorded: those that failed, and other providers'.
 #[async_trait]
@@ -95,7 +98,14 @@ impl Tools {
         let answer = self.answer(principal, name, input).await;
         let tool = tool_list::definition(name).map_or("other", |definition| &definition.tool.name);
         self.metrics.count_call(tool, answer.as_ref().err().map(Error::code), started.elapsed());
-        answer
+        answer.map_err(|error| self.clipped(error))
+    }
+
+    /// An error may echo a name of any length.
+    pub(super) fn clipped(&self, error: Error) -> Error {
+        let most = (self.settings.limits.max_result_bytes / 3).min(MAX_ERROR_BYTES);
+        let (message, hint) = (clip(error.message(), most), error.hint().map(|hint| clip(hint, most)));
+        hint.into_iter().fold(error.reworded(message), Error::with_hint)
     }
 
     async fn answer(
@@ -171,12 +181,14 @@ impl Tools {
         let (writes, budget) = (call.action.writes, self.settings.limits.max_result_bytes);
         let result = found.provider.call(ctx, call).await?;
         if result.body.len() <= budget {
-            return Ok(result);
+            return Ok(result.with_hints_within(budget));
         }
         if writes {
             // The write has happened, so it must not be reported as an error.
             let hint = "It succeeded, but its result is larger than limits.max_result_bytes and is left out.";
-            return Ok(CallResult { body: "null".into(), ..result }.with_hint(hint));
+            return Ok(CallResult { body: "null".into(), ..result }
+                .with_hints_within(budget / 2)
+                .with_hint(hint));
         }
         Err(Error::limit("The result is larger than limits.max_result_bytes allows")
             .with_hint("Ask for less."))

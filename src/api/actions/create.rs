@@ -47,13 +47,13 @@ impl ApiAction for Create {
         path::check_padding(&body)?;
         let element = |(index, element): (usize, Bson)| {
             let document = match element {
-                Bson::Document(document) => storable(document, mode),
+                Bson::Document(document) => storable(document, mode, context),
                 _ => Err(Error::invalid("it must be an object")),
             };
             document.map_err(|error| error.within(format_args!("Element {index}")))
         };
         let mutation = match body {
-            Bson::Document(document) => Mutation::Store(storable(document, mode)?, mode),
+            Bson::Document(document) => Mutation::Store(storable(document, mode, context)?, mode),
             Bson::Array(batch) if !batch.is_empty() => {
                 Mutation::StoreMany(batch.into_iter().enumerate().map(element).collect::<Result<_>>()?, mode)
             }

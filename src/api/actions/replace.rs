@@ -32,7 +32,7 @@ impl ApiAction for Replace {
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {
         path::check_padding(&self.body.clone().into())?;
-        let mut document = storable(self.body, WriteMode::Insert)?;
+        let mut document = storable(self.body, WriteMode::Insert, context)?;
         if let Some(in_body) = document.insert("_id", self.id.clone()) {
             check_same_id(&self.id, &in_body)?;
         }

@@ -8,11 +8,10 @@ use mongodb::options::{Acknowledgment, Hint, ReadConcern, ReadPreference, WriteC
 
 use super::{Changes, Input, MAX_POLL_SECONDS, check_order, comma_separated, in_range};
 use crate::base::document::all_of;
-use crate::base::ejson;
-use crate::base::ejson::JsonMode;
+use crate::base::ejson::{self, JsonMode};
 use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
-use crate::model::pipeline::OperatorPolicy;
+use crate::model::pipeline::{OperatorPolicy, Position, unquote, unquote_keys};
 use crate::request::http::{HttpRequest, parse_object};
 use crate::request::operation::{Concerns, Counting, Layout, Precondition, WriteMode};
 use crate::request::route::{Place, Route, Target, parse_id};
@@ -20,6 +19,15 @@ use crate::request::route::{Place, Route, Target, parse_id};
 /// RESTHeart parameters that Docent lacks. Ignoring one would change what its request means.
 const UNSUPPORTED: [(&str, &str); 3] =
     [("sid", "Client sessions"), ("txn", "Client transactions"), ("cache", "Cached cursors")];
+
+/// The query parameters that mean something to some action.
+const OWN: &str = "avars checkEtag count cursor expand explain export filter format hint id_type jsonMode keys like limit \
+    max_events page pagesize pipeline poll readConcern readPreference rep shardkey sort sort_by values wm writeConcern writeMode";
+
+/// Whether the server reads the query parameter `name` itself, so that a tool call cannot just pass it on.
+pub(crate) fn is_own_parameter(name: &str) -> bool {
+    OWN.split_whitespace().chain(UNSUPPORTED.map(|(name, _)| name)).any(|own| own == name)
+}
 
 /// The parameters, headers and body of one network request.
 #[derive(Clone, Copy)]
@@ -70,7 +78,9 @@ impl Input for Parameters<'_> {
 
     /// `filter` and `shardkey`, joined.
     fn filter(&mut self) -> Result<Document> {
-        Ok(all_of([self.request.filter(self.max_depth())?, self.object("shardkey")?]))
+        let mut filter = all_of([self.request.filter(self.max_depth())?, self.object("shardkey")?]);
+        unquote(&mut filter, Position::Filter);
+        Ok(filter)
     }
 
     fn bulk_filter(&mut self) -> Result<Document> {
@@ -94,6 +104,7 @@ impl Input for Parameters<'_> {
         for text in self.request.parameters("keys").filter(|text| !text.trim().is_empty()) {
             keys.extend(parse_object("keys", text, self.max_depth())?);
         }
+        unquote_keys(&mut keys);
         Ok(keys)
     }
 
@@ -114,7 +125,11 @@ impl Input for Parameters<'_> {
 
     fn pipeline(&mut self) -> Result<Bson> {
         let parsed = ejson::parse(self.one("pipeline")?.unwrap_or_default(), self.max_depth());
-        parsed.map_err(|error| Error::from(error).within("`pipeline`"))
+        let mut stages = parsed.map_err(|error| Error::from(error).within("`pipeline`"))?;
+        for stage in stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut) {
+            unquote(stage, Position::Stage);
+        }
+        Ok(stages)
     }
 
     fn variables(&mut self) -> Result<Document> {
@@ -133,7 +148,13 @@ impl Input for Parameters<'_> {
         let body = self.body()?;
         // Before parsing, which would call a blacklisted operator unknown.
         OperatorPolicy(self.settings).check_blacklist(&body)?;
-        Changes::parse(body, self.settings)
+        let mut changes = Changes::parse(body, self.settings)?;
+        for edit in changes.update.edits.iter_mut().filter(|edit| edit.operator == "$pull") {
+            if let Bson::Document(condition) = &mut edit.value {
+                unquote(condition, Position::ElementMatch);
+            }
+        }
+        Ok(changes)
     }
 
     fn body(&mut self) -> Result<Document> {

@@ -12,7 +12,7 @@ use crate::config::settings::Settings;
 use crate::request::operation::{Counting, Layout};
 
 pub(crate) use self::http::Parameters;
-pub(crate) use http::bare_etag;
+pub(crate) use http::{bare_etag, is_own_parameter};
 
 /// The longest that a poll may wait.
 pub(crate) const MAX_POLL_SECONDS: u32 = 25;

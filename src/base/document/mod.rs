@@ -1,5 +1,7 @@
 //! Pure helpers on BSON documents: dotted paths, projections and update operators.
 
+pub(crate) mod bulk;
+pub(crate) mod lossy;
 mod mask;
 pub(crate) mod path;
 mod projection;
@@ -9,7 +11,7 @@ use bson::{Bson, Document, doc};
 
 pub(crate) use mask::Mask;
 pub(crate) use projection::{Projection, Visibility};
-pub(crate) use update::Update;
+pub(crate) use update::{Edit, Update};
 
 /// The field that holds a document's version.
 pub(crate) const ETAG: &str = "_etag";
@@ -79,6 +81,14 @@ pub(crate) fn as_number(value: &Bson) -> Option<f64> {
         Bson::Int64(number) => Some(number as f64),
         Bson::Double(number) => Some(number),
         _ => None,
+    }
+}
+
+/// Whether two values are equal, numbers of different types too.
+pub(crate) fn is_same_value(one: &Bson, other: &Bson) -> bool {
+    match (one, other) {
+        (Bson::Int64(one), Bson::Int64(other)) => one == other,
+        _ => one == other || as_number(one).is_some_and(|number| as_number(other) == Some(number)),
     }
 }
 

@@ -3,7 +3,7 @@
 use bson::error::Result;
 use bson::{Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::{as_number, path};
+use super::{as_number, lossy, path};
 
 /// Fields to keep, or fields to drop. `_id` is not special.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,19 +93,22 @@ impl Projection {
     fn apply_under(&self, parent: &mut String, document: &RawDocument) -> Result<RawDocumentBuf> {
         let mut kept = RawDocumentBuf::new();
         let length = parent.len();
-        for field in document {
-            let (key, value) = field?;
-            parent.push_str(key.as_str());
-            match self.visibility_by_name(parent) {
-                Visibility::Whole => kept.append(key, value),
-                Visibility::Hidden => {}
-                Visibility::Part => {
-                    parent.push('.');
-                    if let Some(part) = self.part_of(parent, value)? {
-                        kept.append(key, part);
+        for field in document.iter_elements() {
+            let field = field?;
+            parent.push_str(field.key().as_str());
+            lossy::with_value(&field, |value| {
+                match self.visibility_by_name(parent) {
+                    Visibility::Whole => kept.append(field.key(), value),
+                    Visibility::Hidden => {}
+                    Visibility::Part => {
+                        parent.push('.');
+                        if let Some(part) = self.part_of(parent, value)? {
+                            kept.append(field.key(), part);
+                        }
                     }
                 }
-            }
+                Result::Ok(())
+            })?;
             parent.truncate(length);
         }
         Ok(kept)
@@ -116,8 +119,8 @@ impl Projection {
             RawBsonRef::Document(document) => Some(self.apply_under(parent, document)?.into()),
             RawBsonRef::Array(items) => {
                 let mut kept = RawArrayBuf::new();
-                for item in items {
-                    if let Some(part) = self.part_of(parent, item?)? {
+                for item in items.iter_elements() {
+                    if let Some(part) = lossy::with_value(&item?, |item| self.part_of(parent, item))? {
                         kept.push(part);
                     }
                 }

@@ -68,6 +68,20 @@ pub(crate) struct Update {
 }
 
 impl Update {
+    pub fn is_operator(name: &str) -> bool {
+        OPERATORS.contains(&name)
+    }
+
+    /// The value that `$set` gives to `field`, by that path or inside an object.
+    pub fn assigned(&self, field: &str) -> Option<&Bson> {
+        let edit =
+            self.edits.iter().find(|edit| edit.operator == "$set" && path::is_within(field, &edit.path))?;
+        match field[edit.path.len()..].strip_prefix('.') {
+            Some(inner) => path::get(edit.value.as_document()?, inner),
+            None => Some(&edit.value),
+        }
+    }
+
     /// Reads a body whose keys are operators, or plain paths to set.
     pub fn parse(body: Document) -> Result<Self> {
         Self::parse_allowing(body, &[])

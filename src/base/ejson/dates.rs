@@ -7,6 +7,8 @@ use jiff::{SignedDuration, civil};
 // Civil arithmetic, because a jiff timestamp stops short of the common sentinel 9999-12-31.
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
+const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+
 /// Reads `YYYY-MM-DD` with an optional time and offset. Without an offset it is UTC.
 pub(crate) fn parse(text: &str) -> Option<DateTime> {
     let text = text.trim();
@@ -30,4 +32,13 @@ pub(crate) fn format(date: DateTime) -> Option<String> {
         return None;
     }
     Some(format!("{civil}Z"))
+}
+
+/// Whether it is the start of a day in UTC, as a day that is written without a time is.
+pub(crate) fn is_midnight(date: DateTime) -> bool {
+    date.timestamp_millis() % DAY_MS == 0
+}
+
+pub(crate) fn next_day(date: DateTime) -> DateTime {
+    date.saturating_add_millis(DAY_MS)
 }

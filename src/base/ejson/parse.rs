@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         match self.peek() {
             Some('{') => self.nested(|reader| reader.object(key)),
             Some('[') => self.nested(|reader| reader.list(']')).map(Bson::Array),
-            Some(quote @ ('"' | '\'')) => self.string(quote).map(Bson::String),
+            Some(quote @ ('"' | '\'' | '`')) => self.joined_strings(quote).map(Bson::String),
             Some('/') => self.regex(),
             Some('-' | '0'..='9') => self.number(),
             Some(letter) if letter.is_ascii_alphabetic() => self.word(),
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
     fn key(&mut self) -> Parsed<String> {
         let start = self.at;
         let key = match self.peek() {
-            Some(quote @ ('"' | '\'')) => self.string(quote)?,
+            Some(quote @ ('"' | '\'' | '`')) => self.string(quote)?,
             _ => match self.take_while(|c| c.is_alphanumeric() || "_$.@-".contains(c)) {
                 "" => return Err(self.expected("a key")),
                 bare => bare.to_owned(),
@@ -103,6 +103,18 @@ impl<'a> Reader<'a> {
             return Err(self.malformed(start, "a key cannot hold a NUL character"));
         }
         Ok(key)
+    }
+
+    /// The shell prints text that has line breaks as `'a\n' + 'b'`.
+    fn joined_strings(&mut self, quote: char) -> Parsed<String> {
+        let mut string = self.string(quote)?;
+        while self.eat('+') {
+            match self.peek() {
+                Some(quote @ ('"' | '\'' | '`')) => string.push_str(&self.string(quote)?),
+                _ => return Err(self.expected("text in quotes after `+`")),
+            }
+        }
+        Ok(string)
     }
 
     fn string(&mut self, quote: char) -> Parsed<String> {
@@ -122,12 +134,13 @@ impl<'a> Reader<'a> {
     fn escape(&mut self) -> Parsed<char> {
         let start = self.at - 1;
         match self.next() {
-            Some(same @ ('"' | '\'' | '\\' | '/')) => Ok(same),
+            Some(same @ ('"' | '\'' | '`' | '\\' | '/')) => Ok(same),
             Some('n') => Ok('\n'),
             Some('r') => Ok('\r'),
             Some('t') => Ok('\t'),
             Some('b') => Ok('\u{8}'),
             Some('f') => Ok('\u{c}'),
+            Some('x') if let Some([byte]) = self.hex_bytes() => Ok(byte.into()),
             Some('u') => self.code_point().ok_or_else(|| self.malformed(start, "a bad \\u escape")),
             _ => Err(self.malformed(start, "an unknown escape (write a backslash as \\\\)")),
         }
@@ -146,10 +159,14 @@ impl<'a> Reader<'a> {
     }
 
     fn code_unit(&mut self) -> Option<u16> {
-        let mut bytes = [0; 2];
-        hex::decode_to_slice(self.rest().get(..4)?, &mut bytes).ok()?;
-        self.at += 4;
-        Some(u16::from_be_bytes(bytes))
+        self.hex_bytes().map(u16::from_be_bytes)
+    }
+
+    fn hex_bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        hex::decode_to_slice(self.rest().get(..2 * N)?, &mut bytes).ok()?;
+        self.at += 2 * N;
+        Some(bytes)
     }
 
     fn regex(&mut self) -> Parsed<Bson> {
@@ -177,6 +194,9 @@ impl<'a> Reader<'a> {
         if text == "-Infinity" {
             return Ok(Bson::Double(f64::NEG_INFINITY));
         }
+        if let Some(Ok(long)) = text.strip_suffix('n').map(str::parse) {
+            return Ok(Bson::Int64(long));
+        }
         let digits = text.strip_prefix('-').unwrap_or(text);
         if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return match text.parse::<f64>() {
@@ -194,17 +214,23 @@ impl<'a> Reader<'a> {
 
     fn word(&mut self) -> Parsed<Bson> {
         let start = self.at;
-        let mut name = self.take_while(|c| c.is_ascii_alphanumeric());
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '.';
+        let mut name = self.take_while(is_in_name);
         if name == "new" {
             self.peek();
-            name = self.take_while(|c| c.is_ascii_alphanumeric());
+            name = self.take_while(is_in_name);
         }
-        let value = if self.peek() == Some('(') {
-            shell::construct(name, self.nested(|reader| reader.list(')'))?)
-        } else {
-            shell::constant(name)
-        };
-        value.map_err(|what| self.malformed(start, what))
+        if self.peek() != Some('(') {
+            return shell::constant(name).map_err(|what| self.malformed(start, what));
+        }
+        let arguments = self.nested(|reader| reader.list(')'));
+        let is_plain = arguments.as_ref().is_ok_and(|arguments| arguments.len() <= 1)
+            && !name.contains('.')
+            && !matches!(self.peek(), Some('.' | '+' | '-' | '*'));
+        if shell::is_date(name) && !is_plain {
+            return Err(self.malformed(start, shell::computed_date()));
+        }
+        shell::construct(name, arguments?).map_err(|what| self.malformed(start, what))
     }
 
     fn rest(&self) -> &'a str {

@@ -28,6 +28,60 @@ fn regex(pattern: &str, options: &str) -> Bson {
 }
 
 #[test]
+fn what_mongosh_prints_reads_as_its_extended_json() {
+    let uuid = "00112233-4455-4677-8899-aabbccddeeff";
+    for (printed, json) in [
+        ("Decimal128('1.99')", r#"{"$numberDecimal": "1.99"}"#),
+        (
+            "[Long('7'), Long('7', true), 7n]",
+            r#"[{"$numberLong": "7"}, {"$numberLong": "7"}, {"$numberLong": "7"}]"#,
+        ),
+        ("[Int32(7), Double(7), -0.0]", "[7, 7.0, -0.0]"),
+        ("Timestamp({ t: 1, i: 2 })", r#"{"$timestamp": {"t": 1, "i": 2}}"#),
+        ("Binary.createFromBase64('AQI=', 128)", r#"{"$binary": {"base64": "AQI=", "subType": "80"}}"#),
+        (r#"Binary(Buffer.from("0102", "hex"), 0)"#, r#"{"$binary": {"base64": "AQI=", "subType": "0"}}"#),
+        ("MD5('0102')", r#"{"$binary": {"base64": "AQI=", "subType": "5"}}"#),
+        (
+            "Binary.fromInt8Array(new Int8Array([1, 2]))",
+            r#"{"$binary": {"base64": "AwABAg==", "subType": "9"}}"#,
+        ),
+        (
+            "Binary.fromFloat32Array(new Float32Array([1]))",
+            r#"{"$binary": {"base64": "JwAAAIA/", "subType": "9"}}"#,
+        ),
+        (&format!("UUID('{}')", uuid.replace('-', "")), &format!(r#"{{"$uuid": "{uuid}"}}"#)),
+        (&format!("LegacyJavaUUID('{uuid}')"), "HexData(3, '7746554433221100ffeeddccbbaa9988')"),
+        ("Code('x', {a: 1})", r#"{"$code": "x", "$scope": {"a": 1}}"#),
+        ("DBRef('items', 1)", r#"{"$ref": "items", "$id": 1}"#),
+        ("[BSONSymbol('s'), BSONRegExp('a', 'i')]", r#"[{"$symbol": "s"}, /a/i]"#),
+        ("'a\\n' +\n  `it's \"b\"` + '\\x1B'", r#""a\nit's \"b\"\u001b""#),
+    ] {
+        assert_eq!(
+            bytes_of(&parse(printed, DEPTH).expect(printed)),
+            bytes_of(&parse(json, DEPTH).unwrap()),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn a_computed_date_is_refused_with_what_to_write() {
+    for text in [
+        "new Date(Date.now() - 7*24*60*60*1000)",
+        "new Date(new Date() - 86400000)",
+        "new Date(new Date().setHours(0, 0, 0, 0))",
+        "ISODate().getTime()",
+        "new Date(2025, 0, 31)",
+        "{at: {$gt: Date.now()}}",
+    ] {
+        assert!(
+            parse(text, DEPTH).unwrap_err().to_string().contains("write it out, as in ISODate(\"20"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn every_spelling_reads_as_its_value() {
     let id = Bson::from(ObjectId::parse_str(HEX).unwrap());
     let decimal = Bson::from("1.50".parse::<Decimal128>().unwrap());

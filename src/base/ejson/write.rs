@@ -8,6 +8,7 @@ use bson::error::Result;
 use bson::{Bson, DateTime, RawBson, RawBsonRef, RawDocument};
 
 use super::{dates, wrappers};
+use crate::base::document::lossy;
 
 /// The largest integer that JavaScript reads exactly.
 pub(crate) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
@@ -42,14 +43,14 @@ pub(crate) fn to_json(value: &Bson, mode: JsonMode) -> String {
 /// Appends `document` to `out`. Fails if the bytes are not valid BSON.
 pub(crate) fn write_document(out: &mut String, document: &RawDocument, mode: JsonMode) -> Result<()> {
     out.push('{');
-    for (index, field) in document.iter().enumerate() {
-        let (key, value) = field?;
+    for (index, field) in document.iter_elements().enumerate() {
+        let field = field?;
         if index > 0 {
             out.push(',');
         }
-        write_string(out, key.as_str());
+        write_string(out, field.key().as_str());
         out.push(':');
-        write_value(out, value, mode)?;
+        lossy::with_value(&field, |value| write_value(out, value, mode))?;
     }
     out.push('}');
     Ok(())
@@ -62,11 +63,11 @@ pub(crate) fn write_value(out: &mut String, value: RawBsonRef<'_>, mode: JsonMod
         RawBsonRef::Document(document) => write_document(out, document, mode)?,
         RawBsonRef::Array(items) => {
             out.push('[');
-            for (index, item) in items.into_iter().enumerate() {
+            for (index, item) in items.iter_elements().enumerate() {
                 if index > 0 {
                     out.push(',');
                 }
-                write_value(out, item?, mode)?;
+                lossy::with_value(&item?, |item| write_value(out, item, mode))?;
             }
             out.push(']');
         }

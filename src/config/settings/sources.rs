@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Settings;
 use crate::base::nearest::nearest;
+use crate::base::yaml::with_plain_spaces;
 
 const PREFIX: &str = "DOCENT_";
 
@@ -98,8 +99,8 @@ fn read_file(file: &Path) -> anyhow::Result<Settings> {
 
 fn parse_yaml(yaml: &str) -> anyhow::Result<Settings> {
     // The parser's excerpt of the file could show a password.
-    let settings: Option<Settings> =
-        serde_saphyr::from_str(yaml).map_err(|error| anyhow!("{}", error.without_snippet()))?;
+    let settings: Option<Settings> = serde_saphyr::from_str(&with_plain_spaces(yaml))
+        .map_err(|error| anyhow!("{}", error.without_snippet()))?;
     Ok(settings.unwrap_or_default())
 }
 

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use bson::Document;
 use http::Method;
 
-use crate::access::acl::{Gate, Standing};
+use crate::access::acl::{Gate, Standing, prefix_predicate};
 use crate::access::auth::Principal;
 use crate::base::namespace::Namespace;
 use crate::config::settings::{Settings, StoredJoins};
 use crate::model::block::McpBlock;
-use crate::model::graphql::lookups_of;
-use crate::model::graphql::{App, RunAs};
+use crate::model::graphql::{App, RunAs, lookups_of};
 use crate::model::metadata::{Collection, StoredPipeline};
 use crate::model::pipeline::foreign_collections;
 use crate::model::problem::{Problem, Severity};
@@ -188,8 +187,8 @@ impl Roles<'_> {
         let fix = match admitted.first() {
             Some(role) => format!("Take `{role}` out of hide_from_roles, or give another role a permission."),
             None => format!(
-                "Add a permission with the predicate: path-prefix('{}') and method({method})",
-                route.path()
+                "Add a permission with the predicate: {} and method({method})",
+                prefix_predicate(route)
             ),
         };
         warn(path, format!("no role but `{}` can reach {}", self.settings.auth.root_role, route.path()), fix);

@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod examples;
+mod targets;
 mod typos;
 
 use std::sync::Arc;
@@ -11,9 +12,7 @@ use crate::model::permission::Permission;
 use crate::model::problem::{Problem, Problems, Severity};
 use crate::model::schema::{SchemaId, SchemaSource, check_storable};
 use crate::model::snapshot::Snapshot;
-use crate::store::folder::Users;
-use crate::store::folder::stored;
-use crate::store::folder::{Definition, Definitions, Finding, Folder, Key};
+use crate::store::folder::{Definition, Definitions, Finding, Folder, Key, Users, stored};
 
 /// What a check found, and in how many definitions.
 #[derive(Debug, serde::Serialize)]
@@ -47,6 +46,7 @@ pub(crate) fn folder(folder: &Folder, users: &Users, settings: &Settings) -> Rep
     if findings.iter().all(|finding| finding.definition.is_some()) && folder.covers_permissions() {
         findings.extend(access::review(&folder.definitions, &snapshot, settings));
     }
+    findings.extend(targets::in_folder(&folder.definitions, &snapshot, settings));
     findings.extend(users.findings.iter().cloned());
     Report::new(&folder.definitions, findings)
 }
@@ -57,6 +57,7 @@ pub(crate) fn cluster(snapshot: &Arc<Snapshot>, settings: &Settings) -> Report {
     definitions.retain(|key, stored| !(key.is_metadata() && stored.body.is_empty()));
     let mut findings = invalid(&definitions, snapshot, settings);
     findings.extend(access::review(&definitions, snapshot, settings));
+    findings.extend(targets::in_cluster(&definitions, snapshot));
     Report::new(&definitions, findings)
 }
 
@@ -147,7 +148,7 @@ fn with_advice(key: &Key, definition: &Definition, mut problem: Problem) -> Find
             "Mend it as docs/permissions.md describes. Until then it grants nothing.".to_owned()
         }
         (None, Key::Schema { .. }) => {
-            "Make it a draft-04 JSON Schema whose every `$ref` is in the store.".to_owned()
+            "Make it a valid JSON Schema whose every `$ref` is in the store.".to_owned()
         }
         (None, Key::App(_)) if !problem.path.starts_with("mcp") => {
             "Mend it as docs/graphql.md describes.".to_owned()

@@ -187,15 +187,16 @@ fn parameters_of(action: &Action) -> Vec<Parameter> {
     }
     for (name, param) in &action.params {
         match param.carrier {
-            Carrier::Query | Carrier::Layout { .. } => parameters.push(Parameter::of(name, param)),
+            Carrier::Query | Carrier::Permission | Carrier::Layout { .. } => {
+                parameters.push(Parameter::of(name, param))
+            }
             Carrier::Parameter { name, description, schema } => {
                 parameters.push(Parameter::optional(name, description, schema()))
             }
             Carrier::DocumentId => {
                 let form = Form::Schema(json!({ "type": "string" }));
                 parameters.push(Parameter { r#in: "path", form, ..Parameter::of(name, param) });
-                let id_types =
-                    json!({ "type": "string", "enum": ["STRING_OID", "OID", "STRING", "NUMBER", "DATE"] });
+                let id_types = json!({ "type": "string", "enum": ["STRING_OID", "OID", "STRING", "NUMBER", "DATE", "UUID", "JSON"] });
                 parameters.push(Parameter::optional("id_type", "How to read the id", id_types));
             }
             Carrier::Variable | Carrier::Body | Carrier::BodyField | Carrier::Borrowed => {}

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use bson::Document;
-use bson::doc;
+use bson::{Document, doc};
 use mongodb::Client;
 
 use super::suggest::{Suggestion, add_relation, database_block, describable, is_name_taken, suggest};
+use crate::access::acl::prefix_predicate;
 use crate::base::document::path;
 use crate::base::error::{Error, ErrorCode};
 use crate::base::namespace::Namespace;
@@ -15,8 +15,7 @@ use crate::config::settings::Settings;
 use crate::model::metadata::Collection;
 use crate::model::snapshot::Snapshot;
 use crate::request::route::Route;
-use crate::store::folder::stored;
-use crate::store::folder::{Definition, Definitions, Folder, Id, Key};
+use crate::store::folder::{Definition, Definitions, Folder, Id, Key, stored};
 
 const REVIEW_NOTE: &str =
     "A draft. Say what the data means in each description, and enable the blocks that agents should get.";
@@ -140,9 +139,8 @@ fn add_inverse_relations(suggestions: &mut [(&Collection, Suggestion)]) {
 
 /// A permission to read all of `ns` but its `secrets`, if a mount serves it.
 fn reader_permission(ns: &Namespace, secrets: &[String], settings: &Settings) -> Option<Document> {
-    let path = Route::to_collection(ns, &settings.mounts)?.segments.join("/").replace('\'', "\\'");
-    let mut permission =
-        doc! { "roles": [READER], "predicate": format!("method(GET) and path-prefix('/{path}')") };
+    let under = prefix_predicate(&Route::to_collection(ns, &settings.mounts)?);
+    let mut permission = doc! { "roles": [READER], "predicate": format!("method(GET) and {under}") };
     if !secrets.is_empty() {
         let hidden: Document = secrets.iter().map(|field| (field.clone(), 0.into())).collect();
         permission.insert("mongo", doc! { "projectResponse": hidden });

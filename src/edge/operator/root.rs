@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use bson::{Bson, Document, doc};
+use bson::{Bson, Document};
 use http::header::IF_MATCH;
 use http::{HeaderValue, Method};
 
 use crate::access::auth::Principal;
 use crate::api::dispatch::{Api, ApiCall, Outcome};
-use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::config::mount::Mount;
@@ -46,14 +45,11 @@ impl Root<'_> {
     /// A request that deletes one document, whatever its `_id` is.
     pub(super) fn delete(&self, ns: &Namespace, id: &Bson) -> Result<HttpRequest> {
         let at = |place| self.request(Method::DELETE, &Target::Collection(ns.clone(), place));
-        Ok(match render_id(id) {
-            Some((segment, None)) => at(Place::Document(segment))?,
-            Some((segment, Some(id_type))) => {
-                at(Place::Document(segment))?.with_parameter("id_type", id_type)
-            }
-            None => at(Place::Bulk)?
-                .with_parameter("filter", to_json(&doc! { "_id": { "$eq": id } }.into(), JsonMode::Exact)),
-        })
+        let (segment, id_type) =
+            render_id(id).ok_or_else(|| Error::invalid("No document can have this `_id`"))?;
+        let mut request = at(Place::Document(segment))?;
+        request.add("id_type", id_type);
+        Ok(request)
     }
 
     /// Parses and authorises `request` against `snapshot`, without running it.

@@ -1,17 +1,21 @@
 //! Runs a caller's or a stored pipeline.
 
-use bson::{Bson, Document, doc};
+use bson::{Document, doc};
 use futures::TryStreamExt;
 
 use super::find::documents_of;
+use super::rows::Remedy;
 use super::{Engine, Job, Rows};
 use crate::access::acl::Authorized;
-use crate::base::document::{as_number, path};
+use crate::base::document::as_number;
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
-use crate::model::pipeline::{FieldEffect, RowOrder, Stage, for_each_nested_pipeline};
+use crate::model::pipeline::{RowOrder, RowSource, Stage, for_each_nested_pipeline};
 use crate::request::budget::Budget;
 use crate::request::operation::BoundPipeline;
 use crate::request::outcome::Data;
+
+const USE_PROJECT: &str =
+    "Narrow the pipeline's input, or keep fewer fields with `$project`, as `keys` does for a query.";
 
 impl Engine {
     pub async fn aggregate(&self, job: &Job<'_>, pipeline: &Authorized<BoundPipeline>) -> Result<Data> {
@@ -23,10 +27,11 @@ impl Engine {
         let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
         let mut stages = pipeline.stages.clone();
         if continues {
+            let source = job.snapshot.row_source(&pipeline.ns);
             if !is_one_stable_page(&stages, size) {
-                settle_order(&mut stages);
+                settle_order(&mut stages, source);
             }
-            let limit = self.rows_to_read(&stages, start.skip);
+            let limit = self.rows_to_read(source.may_tie() || may_tie(&stages), start.skip);
             stages.push(doc! { "$limit": i64::try_from(limit).unwrap_or(i64::MAX) });
             if start.skip > 0 {
                 stages.push(doc! { "$skip": i64::try_from(start.skip).unwrap_or(i64::MAX) });
@@ -50,10 +55,10 @@ impl Engine {
             }
         }
         if more && (rows.count() == 0 || !continues) {
-            return Err(rows.overflow("Narrow the pipeline's input, or keep fewer fields with `$project`, as `keys` does for a query."));
+            return Err(rows.overflow(&rows.bulk_advice(Remedy::Unset).unwrap_or_else(|| USE_PROJECT.into())));
         }
         let next_cursor = if more { Some(self.cursor(job, &start.skipping(rows.count()))?) } else { None };
-        Ok(Data { next_cursor, ..rows.finish() })
+        Ok(Data { next_cursor, hints: Vec::from_iter(rows.bulk_advice(Remedy::Unset)), ..rows.finish() })
     }
 
     /// Has MongoDB read one `stage` with no rows to run it on, so that what it says can quote no stored value.
@@ -88,27 +93,17 @@ impl Engine {
 
     /// Enough for the page after `skip` rows, and one more. MongoDB orders a `$sort`'s ties differently under
     /// each limit, so where `_id` cannot break them, every page that an agent can reach gets the same limit.
-    fn rows_to_read(&self, stages: &[Document], skip: u64) -> u64 {
+    pub(super) fn rows_to_read(&self, may_tie: bool, skip: u64) -> u64 {
         let limits = &self.settings.limits;
-        let step = if may_tie(stages) { limits.max_offset.saturating_add(1) } else { 1 };
+        let step = if may_tie { limits.max_offset.saturating_add(1) } else { 1 };
         (skip / step + 1).saturating_mul(step).saturating_add(limits.max_pagesize.into())
     }
 }
 
 /// Whether the last `$sort` may be given rows with no `_id`, or with the same one.
 fn may_tie(stages: &[Document]) -> bool {
-    let keeps_ids = |(stage, body): &(&Stage, &Bson)| match stage.fields {
-        FieldEffect::Keeps => true,
-        FieldEffect::Sets | FieldEffect::Projects => {
-            body.as_document().is_some_and(|fields| !fields.keys().any(|key| path::root(key) == "_id"))
-        }
-        _ => false,
-    };
-    let mut from_last_sort =
-        stages.iter().rev().map(Stage::of).skip_while(|(stage, _)| stage.order != RowOrder::Sorted);
-    from_last_sort
-        .find(|stage| !keeps_ids(stage))
-        .is_some_and(|(stage, _)| stage.fields != FieldEffect::Groups)
+    let last_sort = stages.iter().rposition(|stage| Stage::of(stage).0.order == RowOrder::Sorted);
+    last_sort.is_some_and(|last| !RowSource::after(&stages[..last]).has_distinct_ids)
 }
 
 /// Whether the stored rows are sorted and at once cut to at most `size`. Each run then gives the same rows, and a
@@ -126,9 +121,9 @@ fn is_one_stable_page(stages: &[Document], size: usize) -> bool {
 }
 
 /// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.
-fn settle_order(stages: &mut Vec<Document>) {
+fn settle_order(stages: &mut Vec<Document>, source: RowSource) {
     let orders = stages.iter().map(|stage| Stage::of(stage).0.order);
-    match orders.enumerate().rfind(|(_, order)| *order != RowOrder::Unchanged) {
+    match orders.enumerate().rfind(|(_, order)| !matches!(order, RowOrder::Unchanged | RowOrder::Ranked)) {
         Some((last, RowOrder::Sorted)) => {
             if let Ok(sort) = stages[last].get_document_mut("$sort")
                 && !sort.is_empty()
@@ -141,7 +136,8 @@ fn settle_order(stages: &mut Vec<Document>) {
         Some((last, RowOrder::ByCount)) => {
             stages.insert(last + 1, doc! { "$sort": { "count": -1, "_id": 1 } })
         }
-        Some((_, RowOrder::Unchanged)) | None => {}
+        None if source.order == RowOrder::Unordered => stages.insert(0, doc! { "$sort": { "_id": 1 } }),
+        Some((_, RowOrder::Unchanged | RowOrder::Ranked)) | None => {}
     }
 }
 

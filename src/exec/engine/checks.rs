@@ -77,13 +77,15 @@ impl<'a> Checks<'a> {
         match self.special {
             Some(Special::Permissions) => {
                 let mut problems = Problems::default();
-                Permission::compile(document, self.settings, &mut problems);
+                let permission = Permission::compile(document, self.settings, &mut problems);
+                for (path, slip) in permission.iter().flat_map(Permission::slips) {
+                    problems.error(path, slip);
+                }
                 problems.refuse_new(&Problems::default())?;
             }
             Some(Special::Schemas) => {
-                check_storable(&unescape(document.clone())).map_err(|cause| {
-                    Error::invalid(format!("This is not a draft-04 JSON Schema: {cause}"))
-                })?;
+                check_storable(&unescape(document.clone()))
+                    .map_err(|cause| Error::invalid(format!("This is not a valid JSON Schema: {cause}")))?;
             }
             Some(Special::Apps) => self.apps.check(document, self.settings)?,
             Some(Special::Users) | None => {}

@@ -3,6 +3,7 @@
 use bson::{Bson, RawBsonRef, RawDocument};
 use indexmap::IndexSet;
 
+use crate::base::document::lossy;
 use crate::base::ejson::{JsonMode, write_value};
 use crate::base::error::{Error, Result};
 use crate::base::likeness::plain_text;
@@ -76,16 +77,16 @@ fn for_each_cell(
     visit: &mut dyn FnMut(&str, RawBsonRef<'_>) -> Result<()>,
 ) -> Result<()> {
     let length = parent.len();
-    for field in object {
-        let (key, value) = field?;
-        parent.push_str(key.as_str());
-        match value {
+    for field in object.iter_elements() {
+        let field = field?;
+        parent.push_str(field.key().as_str());
+        lossy::with_value(&field, |value| match value {
             RawBsonRef::Document(inner) if !inner.is_empty() => {
                 parent.push('.');
-                for_each_cell(parent, inner, visit)?;
+                for_each_cell(parent, inner, visit)
             }
-            _ => visit(parent, value)?,
-        }
+            _ => visit(parent, value),
+        })?;
         parent.truncate(length);
     }
     Ok(())

@@ -6,16 +6,16 @@ use std::borrow::Cow;
 use bson::{Bson, RawArrayBuf, RawBson, RawDocument, RawDocumentBuf, doc};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::lookup::Allowance;
+use super::references::{References, value_at};
 use super::{Engine, Job};
 use crate::access::acl::{Authorized, Expansion};
-use crate::base::document::{path, single};
+use crate::base::document::elements;
 use crate::base::ejson::write_document;
 use crate::base::error::Result;
 use crate::model::metadata::Relation;
-use crate::model::pipeline::check_is_data;
 use crate::request::operation::Lookup;
 
 /// For each relation of one page.
@@ -34,6 +34,10 @@ struct LoadedRelation<'a> {
     of_parent: Vec<Vec<usize>>,
     /// The relations of `documents`.
     nested: Related<'a>,
+    /// Says so if some parent has more related documents than it is given.
+    left_out: Option<String>,
+    /// Whether some reference has another type than the id that it was matched with.
+    is_converted: bool,
     _charged: Allowance<'a>,
 }
 
@@ -43,6 +47,26 @@ impl Related<'_> {
         let sizes =
             self.0.iter().flat_map(|loaded| loaded.of_parent[parent].iter().map(|&at| loaded.sizes[at]));
         sizes.fold(0, usize::saturating_add)
+    }
+
+    /// Says which relation lacks some of its documents, if any does.
+    pub fn left_out(&self) -> Option<&str> {
+        self.0.iter().find_map(|loaded| loaded.left_out.as_deref().or_else(|| loaded.nested.left_out()))
+    }
+
+    pub fn hints(&self) -> Vec<String> {
+        let mut hints = Vec::new();
+        for LoadedRelation { relation, nested, left_out, is_converted, .. } in &self.0 {
+            hints.extend(left_out.clone());
+            if *is_converted {
+                hints.push(format!(
+                    "The references of `{}` have another type than the ids, and were converted to follow them.",
+                    relation.name
+                ));
+            }
+            hints.extend(nested.hints());
+        }
+        hints
     }
 
     /// `document`, which stands for a parent, with a field for each relation.
@@ -60,11 +84,12 @@ impl Related<'_> {
         value: impl Fn(&LoadedRelation<'_>) -> Result<RawBson>,
     ) -> Result<RawDocumentBuf> {
         let (mut extended, mut left) = (RawDocumentBuf::new(), Vec::from_iter(&self.0));
-        for field in document {
-            let (key, stored) = field?;
+        for field in document.iter_elements() {
+            let field = field?;
+            let key = field.key();
             match left.iter().position(|loaded| loaded.relation.name == key.as_str()) {
                 Some(position) => extended.append(key, value(left.remove(position))?),
-                None => extended.append(key, stored),
+                None => extended.append(key, field.value_utf8_lossy()?),
             }
         }
         for loaded in left {
@@ -94,11 +119,10 @@ impl Engine {
         job: &'a Job<'_>,
         parents: &[&RawDocument],
         expansions: &'a [Expansion],
-        hints: &mut Vec<String>,
     ) -> Result<Related<'a>> {
         let mut relations = Vec::new();
         for expansion in expansions {
-            relations.push(self.load_relation(job, parents, expansion, hints).await?);
+            relations.push(self.load_relation(job, parents, expansion).await?);
         }
         Ok(Related(relations))
     }
@@ -109,37 +133,50 @@ impl Engine {
         job: &'a Job<'_>,
         parents: &'f [&RawDocument],
         expansion: &'a Expansion,
-        hints: &'f mut Vec<String>,
     ) -> BoxFuture<'f, Result<LoadedRelation<'a>>> {
         async move {
             let relation = &expansion.relation;
             let breadth = if relation.is_to_many() { self.settings.limits.max_expand_breadth } else { 1 };
-            // One more than is shown tells that some are left out.
-            let (lookups, lookup_of_parent) =
-                lookups_for(parents, expansion, breadth.saturating_add(relation.is_to_many().into()))?;
+            // One more than is shown tells that some are left out, or that two ids look alike.
+            let limit = breadth.saturating_add((relation.is_to_many() || relation.owning).into());
+            let Lookups { lookups, references, of_parent: lookup_of_parent } =
+                lookups_for(parents, expansion, limit)?;
             let (mut distinct, mut groups) = (IndexSet::<Vec<u8>>::new(), vec![Vec::new(); lookups.len()]);
-            let (mut allowance, mut is_cut) = (Allowance::new(job.budget, MAX_RELATED_DOCUMENTS), false);
+            let mut allowance = Allowance::new(job.budget, MAX_RELATED_DOCUMENTS);
             let keep = |lookup: usize, found: &RawDocument| {
-                if groups[lookup].len() < breadth as usize {
-                    groups[lookup].push(distinct.insert_full(found.as_bytes().to_vec()).0);
-                } else {
-                    is_cut = true;
-                }
+                groups[lookup].push(distinct.insert_full(found.as_bytes().to_vec()).0);
                 Ok(())
             };
             self.for_each_found(&lookups, &mut allowance, keep).await?;
-            let cut = format!(
-                "`{}` holds only the first {breadth} related documents. Query `{}` for all of them.",
-                relation.name, relation.target.coll
-            );
-            if is_cut && !hints.contains(&cut) {
-                hints.push(cut);
-            }
-
-            let documents =
+            let mut documents =
                 distinct.into_iter().map(RawDocumentBuf::from_bytes).collect::<Result<Vec<_>, _>>()?;
+            let matched = documents.iter().map(|document| value_at(document, relation.foreign_field()));
+            let matched = matched.collect::<Result<Vec<_>>>()?;
+            let (mut is_cut, mut is_converted) = (false, false);
+            for (group, references) in groups.iter_mut().zip(&references) {
+                is_cut |= relation.is_to_many() && group.len() > breadth as usize;
+                if relation.owning {
+                    let ids: Vec<&Bson> = group.iter().map(|&at| &matched[at]).collect();
+                    group.retain(|&at| !references.is_mistaken(&matched[at], &ids));
+                }
+                group.truncate(breadth as usize);
+                is_converted |=
+                    group.iter().any(|&at| !elements(&matched[at]).iter().any(|id| references.has(id)));
+            }
+            let left_out = if is_cut {
+                Some(format!(
+                    "`{}` holds only the first {breadth} related documents. Query `{}` for all of them.",
+                    relation.name, relation.target.coll
+                ))
+            } else {
+                None
+            };
             let children: Vec<&RawDocument> = documents.iter().map(|document| &**document).collect();
-            let nested = self.related(job, &children, &expansion.nested, hints).await?;
+            let nested = self.related(job, &children, &expansion.nested).await?;
+            if let Some(keys) = &expansion.keys {
+                documents =
+                    documents.iter().map(|document| keys.apply(document)).collect::<Result<_, _>>()?;
+            }
             let (mut sizes, mut json) = (Vec::new(), String::new());
             for (at, document) in documents.iter().enumerate() {
                 json.clear();
@@ -154,41 +191,45 @@ impl Engine {
                 .into_iter()
                 .map(|lookup| lookup.map(|lookup| groups[lookup].clone()).unwrap_or_default())
                 .collect();
-            Ok(LoadedRelation { relation, documents, sizes, of_parent, nested, _charged: allowance })
+            Ok(LoadedRelation {
+                relation,
+                documents,
+                sizes,
+                of_parent,
+                nested,
+                left_out,
+                is_converted,
+                _charged: allowance,
+            })
         }
         .boxed()
     }
 }
 
-/// The lookups to run, and each parent's among them. Parents with the same references share one.
-type Lookups = (Vec<Authorized<Lookup>>, Vec<Option<usize>>);
-
-fn lookups_for(parents: &[&RawDocument], expansion: &Expansion, limit: u32) -> Result<Lookups> {
-    let Expansion { relation, target, .. } = expansion;
-    let root = path::root(relation.local_field());
-    let (mut lookups, mut of_parent) = (IndexMap::new(), Vec::new());
-    for parent in parents {
-        let holder = single(root, parent.get(root)?.map(Bson::try_from).transpose()?);
-        let mut references = Vec::new();
-        flatten(path::gather(&holder.into(), relation.local_field()).unwrap_or_default(), &mut references);
-        if references.is_empty() {
-            of_parent.push(None);
-            continue;
-        }
-        let filter = single(relation.foreign_field(), doc! { "$in": references });
-        let (position, _) =
-            lookups.insert_full(filter.to_vec()?, target.find(filter, doc! { "_id": 1 }, limit)?);
-        of_parent.push(Some(position));
-    }
-    Ok((lookups.into_values().collect(), of_parent))
+/// The lookups of one relation. Parents with the same references share one.
+#[derive(Default)]
+struct Lookups {
+    lookups: Vec<Authorized<Lookup>>,
+    /// Those of each lookup.
+    references: Vec<References>,
+    /// For each parent, a position in `lookups`.
+    of_parent: Vec<Option<usize>>,
 }
 
-/// A stored reference is data: one that would act as a pattern or an operator refers to nothing.
-fn flatten(value: Bson, references: &mut Vec<Bson>) {
-    match value {
-        Bson::Array(items) => items.into_iter().for_each(|item| flatten(item, references)),
-        Bson::Null | Bson::Undefined => {}
-        reference if check_is_data("", &reference).is_ok() => references.push(reference),
-        _ => {}
+fn lookups_for(parents: &[&RawDocument], expansion: &Expansion, limit: u32) -> Result<Lookups> {
+    let (mut planned, mut filters) = (Lookups::default(), IndexSet::new());
+    for parent in parents {
+        let Some(references) = References::of(parent, expansion)? else {
+            planned.of_parent.push(None);
+            continue;
+        };
+        let filter = references.filter(expansion);
+        let (position, is_new) = filters.insert_full(filter.to_vec()?);
+        if is_new {
+            planned.lookups.push(expansion.target.find(filter, doc! { "_id": 1 }, limit)?);
+            planned.references.push(references);
+        }
+        planned.of_parent.push(Some(position));
     }
+    Ok(planned)
 }

@@ -6,7 +6,7 @@ use bson::{Bson, Document, doc};
 use futures::TryStreamExt;
 
 use super::aggregate::unprocessable;
-use super::find::{PageQuery, usual_order};
+use super::find::{PageQuery, order_of};
 use super::{Engine, Job};
 use crate::access::acl::BoundRead;
 use crate::base::document::{as_number, elements};
@@ -48,7 +48,7 @@ impl Engine {
                 let find = &bound.find;
                 let mut command = doc! { "find": &find.ns.coll, "filter": &find.filter };
                 if let Selection::Many(listing) = &find.selection {
-                    command.insert("sort", listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter)));
+                    command.insert("sort", order_of(find, listing, job.snapshot.row_source(&find.ns)));
                     command.extend(
                         doc! { "skip": listing.page.skip() as i64, "limit": listing.page.size.max(1) },
                     );

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 
 use super::aggregate::unprocessable;
 use super::csv_file::CsvFile;
-use super::find::{documents_of, usual_order};
+use super::find::{documents_of, order_of};
 use super::shape::Shape;
 use super::{Engine, Job};
 use crate::access::acl::BoundRead;
@@ -103,7 +103,7 @@ impl Engine {
         }
         while let Some(batch) = batches.try_next().await? {
             job.time_left()?;
-            let (documents, mut left_out) = (documents_of(&batch)?, Vec::new());
+            let documents = documents_of(&batch)?;
             rows += documents.len() as u64;
             if rows > most {
                 return Err(Error::limit(format!(
@@ -111,8 +111,8 @@ impl Engine {
                 ))
                 .with_hint("Narrow the filter, and export in parts."));
             }
-            let related = self.related(job, &documents, expansions, &mut left_out).await?;
-            if let Some(left_out) = left_out.first() {
+            let related = self.related(job, &documents, expansions).await?;
+            if let Some(left_out) = related.left_out() {
                 return Err(Error::limit(format!("The export would lack related documents: {left_out}")));
             }
             for (position, stored) in documents.into_iter().enumerate() {
@@ -162,7 +162,7 @@ impl Engine {
                 let collection = self.collection::<Document>(&bound.find.ns, &bound.find.concerns);
                 let mut find = collection
                     .find(bound.find.filter.clone())
-                    .sort(listing.sort.clone().unwrap_or_else(|| usual_order(&bound.find.filter)))
+                    .sort(order_of(&bound.find, listing, job.snapshot.row_source(&bound.find.ns)))
                     .batch_size(if bound.expansions.is_empty() {
                         BATCH_ROWS
                     } else {

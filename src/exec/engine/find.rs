@@ -2,18 +2,21 @@
 
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use futures::TryStreamExt;
+use indexmap::IndexSet;
 use mongodb::action::Action;
 use mongodb::options::Hint;
 use mongodb::raw_batch_cursor::RawBatch;
 
 use super::keyset::Keyset;
+use super::rows::Remedy;
 use super::shape::Shape;
 use super::{Engine, Job, Rows};
 use crate::access::acl::{Authorized, BoundFind};
-use crate::base::document::{ETAG, all_of, by_id};
+use crate::base::document::{ETAG, all_of, as_number, by_id};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
-use crate::request::operation::{Concerns, Count, Counting, Listing, Selection};
+use crate::model::pipeline::{RowSource, asks_for_nearest, with_geo_near};
+use crate::request::operation::{Concerns, Count, Counting, Find, Listing, Selection};
 use crate::request::outcome::Data;
 
 const USE_KEYS: &str = "Ask for fewer fields with `keys`.";
@@ -23,7 +26,10 @@ pub(super) struct PageQuery<'a> {
     pub filter: Document,
     pub sort: Document,
     skip: u64,
-    limit: u32,
+    /// The rows that are wanted.
+    rows: u32,
+    /// At least as many.
+    limit: u64,
     shape: Shape<'a>,
     /// Set where the page comes with a cursor.
     keyset: Option<Keyset>,
@@ -58,6 +64,12 @@ impl Engine {
         if counting == Counting::Estimated && filter.is_empty() {
             return Ok((collection.estimated_document_count().max_time(job.time_left()?).await?, counting));
         }
+        if asks_for_nearest(&filter) {
+            let stages = with_geo_near(vec![doc! { "$match": filter }, doc! { "$count": "rows" }])?;
+            let counted = collection.aggregate(stages).max_time(job.time_left()?).await?.try_next().await?;
+            let rows = counted.and_then(|counted| as_number(counted.get("rows")?));
+            return Ok((rows.unwrap_or_default() as u64, Counting::Exact));
+        }
         let count = collection
             .count_documents(filter)
             .max_time(job.time_left()?)
@@ -83,17 +95,17 @@ impl Engine {
             .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
             .await?;
         let document = found.ok_or_else(|| Error::not_found("No document has this id"))?;
-        let (mut rows, mut hints) = (Rows::new(job), Vec::new());
-        let related = self.related(job, &[&document], &bound.expansions, &mut hints).await?;
+        let mut rows = Rows::new(job);
+        let related = self.related(job, &[&document], &bound.expansions).await?;
         if !shape.push(&mut rows, &document, &related, 0)? {
-            return Err(rows.overflow(USE_KEYS));
+            return Err(overflow(&rows));
         }
         let version = if hashes_content {
             Some(super::version::of_content(whole.as_ref().unwrap_or(&document), &bound.mask)?)
         } else {
             document.get_object_id(ETAG).ok().map(|etag| etag.to_hex())
         };
-        Ok(Data { version, hints, ..rows.finish_one() })
+        Ok(Data { version, hints: related.hints(), ..rows.finish_one() })
     }
 
     async fn find_many(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
@@ -133,7 +145,8 @@ impl Engine {
         let find = &bound.find;
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
         let skip = start.skip;
-        let mut sort = listing.sort.clone().unwrap_or_else(|| usual_order(&find.filter));
+        let source = job.snapshot.row_source(&find.ns);
+        let mut sort = order_of(find, listing, source);
         let continues = job.profile.pages.always_continues || listing.cursor.is_some();
         let mut keyset = if continues { Some(Keyset::new(&mut sort, start)) } else { None };
         let shape = Shape::new(self, bound, keyset.iter().flat_map(Keyset::fields));
@@ -144,15 +157,17 @@ impl Engine {
         }
 
         // One row more than the page tells whether another follows.
-        let limit = listing.page.size.saturating_add(continues.into());
+        let rows = listing.page.size.saturating_add(continues.into());
+        let limit = if source.may_tie() { self.rows_to_read(true, skip) - skip } else { rows.into() };
         let mut conditions = vec![find.filter.clone()];
         conditions.extend(keyset.as_ref().map(Keyset::filter));
         let mut is_cut_short = false;
         if let Some(keyset) = &keyset
+            && source.has_distinct_ids
             && listing.hint.is_none()
             && listing.sort.is_some()
             && let Some(window) =
-                Box::pin(self.page_window(job, find, keyset, skip + u64::from(limit))).await?
+                Box::pin(self.page_window(job, find, keyset, skip + u64::from(rows))).await?
         {
             conditions.push(window.filter);
             for field in &window.constant_fields {
@@ -160,18 +175,18 @@ impl Engine {
             }
             is_cut_short = window.has_more;
         }
-        Ok(PageQuery { filter: all_of(conditions), sort, skip, limit, shape, keyset, is_cut_short })
+        Ok(PageQuery { filter: all_of(conditions), sort, skip, rows, limit, shape, keyset, is_cut_short })
     }
 
     async fn read_page(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
-        let PageQuery { filter, sort, skip, limit, shape, mut keyset, is_cut_short } =
+        let PageQuery { filter, sort, skip, rows: wanted, limit, shape, mut keyset, is_cut_short } =
             self.page_query(job, bound, listing).await?;
         let (size, continues) = (listing.page.size as usize, keyset.is_some());
         let collection = self.collection::<RawDocumentBuf>(&bound.find.ns, &bound.find.concerns);
         let mut read = collection
             .find(filter)
-            .limit(limit.into())
-            .batch_size(limit.saturating_add(1))
+            .limit(i64::try_from(limit).unwrap_or(i64::MAX))
+            .batch_size(wanted.saturating_add(1))
             .max_time(job.time_left()?)
             .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
             .optional(listing.hint.clone(), |read, hint| read.hint(hint));
@@ -183,12 +198,13 @@ impl Engine {
         }
         let mut batches = read.batch().await?;
 
-        let (mut rows, mut hints, mut more) = (Rows::laid_out(job, listing.layout), Vec::new(), false);
+        let (mut rows, mut hints, mut more) = (Rows::laid_out(job, listing.layout), IndexSet::new(), false);
         while !more && let Some(batch) = batches.try_next().await? {
             let mut documents = documents_of(&batch)?;
-            more = documents.len() > size - rows.count();
+            let mut following = documents.get(size - rows.count()).copied();
             documents.truncate(size - rows.count());
-            let related = self.related(job, &documents, &bound.expansions, &mut hints).await?;
+            let related = self.related(job, &documents, &bound.expansions).await?;
+            hints.extend(related.hints());
             let added =
                 (0..documents.len()).map(|parent| related.size(parent)).fold(0, usize::saturating_add);
             // A page that cannot be cut short is refused before it is built.
@@ -199,14 +215,18 @@ impl Engine {
             for (position, document) in documents.into_iter().enumerate() {
                 if !shape.push(&mut rows, document, &related, position)? {
                     if rows.count() == 0 || !continues {
-                        return Err(rows.overflow(USE_KEYS));
+                        return Err(overflow(&rows));
                     }
-                    more = true;
+                    following = Some(document);
                     break;
                 }
                 if let Some(keyset) = &mut keyset {
                     keyset.observe(document);
                 }
+            }
+            more = following.is_some();
+            if let (Some(keyset), Some(following)) = (&mut keyset, following) {
+                keyset.stop_before(following);
             }
         }
         let next_cursor = match keyset {
@@ -214,15 +234,29 @@ impl Engine {
             Some(keyset) if more || is_cut_short => Some(self.cursor(job, &keyset.next(rows.count()))?),
             _ => None,
         };
-        Ok(Data { next_cursor, hints, ..rows.finish() })
+        hints.extend(rows.bulk_advice(Remedy::Keys));
+        Ok(Data { next_cursor, hints: Vec::from_iter(hints), ..rows.finish() })
     }
 }
 
-/// Newest first. A lookup by id needs no order, and without one MongoDB skips its query planner.
-pub(super) fn usual_order(filter: &Document) -> Document {
-    match filter.get("_id") {
-        Some(Bson::ObjectId(_) | Bson::String(_) | Bson::Int32(_) | Bson::Int64(_)) => Document::new(),
-        _ => doc! { "_id": -1 },
+fn overflow(rows: &Rows) -> Error {
+    rows.overflow(&rows.bulk_advice(Remedy::Keys).unwrap_or_else(|| USE_KEYS.into()))
+}
+
+/// The caller's `sort`, or else the order that a view or `$near` gives, or else newest first.
+pub(super) fn order_of(find: &Find, listing: &Listing, source: RowSource) -> Document {
+    if let Some(sort) = &listing.sort {
+        return sort.clone();
+    }
+    // A lookup by id needs no order, and without one MongoDB skips its query planner.
+    let is_by_id = matches!(
+        find.filter.get("_id"),
+        Some(Bson::ObjectId(_) | Bson::String(_) | Bson::Int32(_) | Bson::Int64(_))
+    );
+    if is_by_id || source.is_ordered() || asks_for_nearest(&find.filter) {
+        Document::new()
+    } else {
+        doc! { "_id": -1 }
     }
 }
 

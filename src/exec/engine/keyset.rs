@@ -156,6 +156,14 @@ impl Keyset {
         });
     }
 
+    /// Looks at the first row of the next page. If it ties with the last one, as rows of a view can, no keys part them.
+    pub fn stop_before(&mut self, row: &RawDocument) {
+        let keys: Option<Vec<RawBson>> = self.fields().map(|field| key_of(row, field)).collect();
+        if keys == self.last {
+            self.count_rows_instead();
+        }
+    }
+
     /// Where the page after `rows` observed ones starts.
     pub fn next(self, rows: usize) -> PageStart {
         if rows == 0 {

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use super::find::documents_of;
 use super::{Engine, Session};
 use crate::access::acl::Authorized;
+use crate::base::document::lossy;
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::request::budget::{Budget, Reservation};
@@ -54,7 +55,7 @@ impl Engine {
     ) -> Result<Vec<Vec<Document>>> {
         let mut results = vec![Vec::new(); lookups.len()];
         let keep = |index: usize, found: &RawDocument| {
-            results[index].push(found.try_into()?);
+            results[index].push(lossy::document(found)?);
             Ok(())
         };
         self.for_each_found(lookups, &mut Allowance::new(budget, max_documents), keep).await?;
@@ -129,7 +130,7 @@ impl Engine {
         let (mut found, mut allowance) = (Vec::new(), Allowance::new(budget, max_documents));
         while cursor.advance(session).await? {
             allowance.charge(cursor.current())?;
-            found.push(cursor.current().try_into()?);
+            found.push(lossy::document(cursor.current())?);
         }
         Ok(found)
     }

@@ -21,6 +21,7 @@ mod mutate_many;
 mod mutate_one;
 mod page_window;
 mod progress;
+mod references;
 mod rows;
 mod sample;
 mod shape;

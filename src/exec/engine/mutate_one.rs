@@ -7,7 +7,7 @@ use mongodb::options::{ReturnDocument, UpdateModifications};
 use super::keyset::key_of;
 use super::version;
 use super::write::CheckedWrite;
-use crate::base::document::{ETAG, all_of, by_id, etag_of, path};
+use crate::base::document::{ETAG, all_of, by_id, etag_of, lossy, path};
 use crate::base::error::{Error, ErrorCase, Result};
 use crate::request::operation::{Modification, Precondition, WriteMode};
 use crate::request::outcome::Written;
@@ -175,7 +175,7 @@ impl CheckedWrite<'_> {
         if !is_conditional {
             return Ok(Target { filter: all_of([filter, shard_key]), on_miss: Miss::Retry });
         }
-        let document = Document::try_from(&*stored)?;
+        let document = lossy::document(&stored)?;
         let unchanged = if self.etag.is_some() {
             precondition.check(etag_of(&document))?;
             doc! { ETAG: { "$eq": document.get(ETAG) } }

@@ -4,11 +4,20 @@ use bson::RawDocument;
 
 use super::Job;
 use super::table::Table;
-use crate::base::ejson::{JsonMode, write_document};
+use crate::base::document::bulk::bulky_fields;
+use crate::base::document::{Projection, lossy};
+use crate::base::ejson::{JsonMode, to_json, write_document};
 use crate::base::error::{Error, Result};
 use crate::request::operation::Layout;
 use crate::request::outcome::Data;
 use crate::request::profile::ResultPolicy;
+
+/// How a caller can leave fields out.
+#[derive(Clone, Copy)]
+pub(crate) enum Remedy {
+    Keys,
+    Unset,
+}
 
 /// A JSON array in the making.
 pub(crate) struct Rows {
@@ -18,11 +27,20 @@ pub(crate) struct Rows {
     policy: ResultPolicy,
     /// Takes the documents in place of `json`, where a table was asked for.
     table: Option<Table>,
+    /// The bulky fields of the document that did not fit.
+    bulky: Vec<String>,
 }
 
 impl Rows {
     pub fn new(job: &Job<'_>) -> Self {
-        Self { json: String::from("["), mode: job.json, count: 0, policy: job.profile.results, table: None }
+        Self {
+            json: String::from("["),
+            mode: job.json,
+            count: 0,
+            policy: job.profile.results,
+            table: None,
+            bulky: Vec::new(),
+        }
     }
 
     pub fn laid_out(job: &Job<'_>, layout: Layout) -> Self {
@@ -45,12 +63,31 @@ impl Rows {
 
     /// Adds `document` if it fits.
     pub fn push(&mut self, document: &RawDocument) -> Result<bool> {
-        let Some(table) = &mut self.table else {
-            return self.push_with(|json, mode| Ok(write_document(json, document, mode)?));
+        let fits = match &mut self.table {
+            Some(table) => {
+                let fits = table.push(document, self.mode, self.policy.max_bytes)?;
+                self.count += usize::from(fits);
+                fits
+            }
+            None => self.push_with(|json, mode| Ok(write_document(json, document, mode)?))?,
         };
-        let fits = table.push(document, self.mode, self.policy.max_bytes)?;
-        self.count += usize::from(fits);
+        if !fits {
+            self.bulky = bulky_fields(&lossy::document(document)?);
+        }
         Ok(fits)
+    }
+
+    /// Names the fields that kept a document from fitting, if a few did, and how to leave them out.
+    pub fn bulk_advice(&self, remedy: Remedy) -> Option<String> {
+        if self.bulky.is_empty() {
+            return None;
+        }
+        let dropped = to_json(&Projection::new(false, self.bulky.clone()).to_flags("").into(), self.mode);
+        let how = match remedy {
+            Remedy::Keys => format!("`keys`: {dropped}"),
+            Remedy::Unset => format!("a last stage {{\"$project\":{dropped}}}"),
+        };
+        Some(format!("Most of a document is `{}`. To leave that out, use {how}.", self.bulky.join("` and `")))
     }
 
     /// Adds what `write` writes, if it fits.

@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 
-use bson::{Document, RawDocument, RawDocumentBuf};
+use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 
 use super::checks::Special;
 use super::expand::Related;
 use super::{Engine, Rows};
-use crate::access::acl::BoundFind;
-use crate::base::document::{Mask, Projection, Visibility, path};
+use crate::access::acl::{BoundFind, Expansion};
+use crate::base::document::{Mask, Projection, Visibility, find_key_in, path};
 use crate::base::error::Result;
 use crate::model::escape::unescape;
+
+const SMALL_ENOUGH_TO_BUILD: usize = 256 * 1024;
 
 /// Turns a stored document into the one that the caller gets.
 pub(super) struct Shape<'a> {
@@ -33,7 +35,10 @@ impl<'a> Shape<'a> {
         let is_escaped = Special::of(&find.ns, &engine.settings).is_some_and(Special::is_escaped);
         let fetched = if find.keys.is_empty() { None } else { Some(find.keys.clone()) };
         let mut shape = Self { is_computed: fetched.is_some(), fetched, narrowing: None, is_escaped, mask };
-        let Some(wanted) = plain_projection(&find.keys) else { return shape };
+        let Some(wanted) = plain_projection(&find.keys) else {
+            shape.fetch_references(expansions);
+            return shape;
+        };
         shape.is_computed = false;
         let needed = needed.chain(expansions.iter().map(|expansion| expansion.relation.local_field()));
         let missing: Vec<&str> =
@@ -52,6 +57,36 @@ impl<'a> Shape<'a> {
         shape
     }
 
+    /// Widens `keys` that have expressions by the fields that `expansions` follow.
+    fn fetch_references(&mut self, expansions: &[Expansion]) {
+        let Some(keys) = &mut self.fetched else { return };
+        let only_trims =
+            |value: &Bson| find_key_in(value, &|key| key == "$slice" || key == "$meta").is_some();
+        let keeps = keys
+            .iter()
+            .any(|(key, value)| key != "_id" && Projection::flag(value).unwrap_or(!only_trims(value)));
+        let mut unwanted = Vec::new();
+        for Expansion { relation, .. } in expansions {
+            *keys = keys
+                .clone()
+                .into_iter()
+                .filter(|(key, _)| !key.starts_with(&format!("{}.", relation.name)))
+                .collect();
+            let field = relation.local_field();
+            if keys.get(field).and_then(Projection::flag) == Some(false) {
+                keys.remove(field);
+                unwanted.push(field.to_owned());
+            }
+            if keeps && field != "_id" && !keys.keys().any(|key| path::overlap(key, field)) {
+                keys.insert(field, 1);
+                unwanted.push(field.to_owned());
+            }
+        }
+        if !unwanted.is_empty() {
+            self.narrowing = Some(Projection::new(false, unwanted));
+        }
+    }
+
     /// Adds the parent at `position` to `rows`, if it fits.
     pub fn push(
         &self,
@@ -60,7 +95,8 @@ impl<'a> Shape<'a> {
         related: &Related<'_>,
         position: usize,
     ) -> Result<bool> {
-        if related.size(position) > rows.room() {
+        // Shared related documents can multiply, so what is far too large is never built.
+        if related.size(position) > rows.room().max(SMALL_ENOUGH_TO_BUILD) {
             return Ok(false);
         }
         rows.push(&self.apply(stored, related, position)?)

@@ -3,6 +3,7 @@
 use bson::RawDocument;
 use indexmap::IndexSet;
 
+use crate::base::document::lossy;
 use crate::base::ejson::{JsonMode, to_json, write_value};
 use crate::base::error::Result;
 
@@ -31,11 +32,11 @@ impl Table {
     pub fn push(&mut self, document: &RawDocument, mode: JsonMode, max_bytes: usize) -> Result<bool> {
         let before = (self.columns.len(), self.text_bytes, self.filled_cells);
         let mut row = Vec::new();
-        for field in document {
-            let (name, value) = field?;
-            let (column, is_new) = self.columns.insert_full(to_json(&name.as_str().into(), mode));
+        for field in document.iter_elements() {
+            let field = field?;
+            let (column, is_new) = self.columns.insert_full(to_json(&field.key().as_str().into(), mode));
             let mut cell = String::new();
-            write_value(&mut cell, value, mode)?;
+            lossy::with_value(&field, |value| write_value(&mut cell, value, mode))?;
             self.text_bytes += cell.len() + 1 + if is_new { self.columns[column].len() + 1 } else { 0 };
             row.resize(row.len().max(column + 1), None);
             self.filled_cells += usize::from(row[column].replace(cell).is_none());

@@ -5,16 +5,17 @@ use futures::TryStreamExt;
 
 use super::{Engine, Job, Rows};
 use crate::access::acl::Authorized;
+use crate::base::document::lossy;
 use crate::base::error::Result;
 use crate::base::likeness::Guess;
-use crate::model::pipeline::{VALUE, value_stages};
+use crate::model::pipeline::{VALUE, value_stages, with_geo_near};
 use crate::request::operation::CountValues;
 use crate::request::outcome::Data;
 
 impl Engine {
     pub async fn values(&self, job: &Job<'_>, request: &Authorized<CountValues>) -> Result<Data> {
         let (limit, guess) = (request.limit as usize, request.like.as_deref().map(Guess::new));
-        let mut stages = vec![doc! { "$match": &request.filter }];
+        let mut stages = with_geo_near(vec![doc! { "$match": &request.filter }])?;
         stages.extend(value_stages(&request.field)?);
         stages.push(doc! { "$group": { "_id": format!("${VALUE}"), "count": { "$sum": 1 } } });
         stages.push(doc! { "$sort": { "count": -1, "_id": 1 } });
@@ -25,12 +26,13 @@ impl Engine {
         let collection = self.collection::<Document>(&request.ns, &request.concerns);
         let run =
             collection.aggregate(stages).allow_disk_use(true).batch_size(2000).max_time(job.time_left()?);
-        let mut found = run.await?;
+        let mut found = run.with_type::<RawDocumentBuf>().await?;
 
         // One more than the limit tells whether some are left out.
         let mut best: Vec<(f64, Document)> = Vec::new();
         let mut is_empty = true;
         while let Some(entry) = found.try_next().await? {
+            let entry = lossy::document(&entry)?;
             is_empty = false;
             job.time_left()?;
             let value = entry.get("value").unwrap_or(&Bson::Null);

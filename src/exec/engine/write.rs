@@ -1,19 +1,16 @@
 //! Takes a write from its checks, through its guardrails, to the snapshot that follows it.
 
 use async_trait::async_trait;
-use bson::Document;
 use bson::oid::ObjectId;
-use bson::{Bson, doc};
+use bson::{Bson, Document, RawDocumentBuf, doc};
 use mongodb::{ClientSession, Collection};
 
 use super::checks::{Checks, Special, violation_error};
 use super::{Atomicity, Engine, Job, Session, Work};
 use crate::access::acl::{Authorized, BoundWrite};
-use crate::base::document::by_id;
-use crate::base::document::{ETAG, Mask, all_of};
+use crate::base::document::{ETAG, Mask, all_of, by_id, lossy};
 use crate::base::error::{Error, Result};
-use crate::request::operation::Concerns;
-use crate::request::operation::{Modification, Mutation, Write, WriteMode};
+use crate::request::operation::{Concerns, Modification, Mutation, Write, WriteMode};
 use crate::request::outcome::{Preview, WriteOutcome, Written};
 use crate::request::profile::{BatchWrites, FilteredWrites, WritePolicy};
 use crate::store::definitions::Change;
@@ -179,11 +176,11 @@ impl CheckedWrite<'_> {
         if !self.checks.reads_back() || self.write.mutation.deletes() {
             return Ok(());
         }
-        let collection = self.collection::<Document>();
+        let collection = self.collection::<RawDocumentBuf>();
         let mut cursor =
             collection.find(filter).max_time(self.job.time_left()?).session(&mut *session).await?;
         while let Some(document) = cursor.next(session).await {
-            self.checks.check(&document?, &self.mask)?;
+            self.checks.check(&lossy::document(&document?)?, &self.mask)?;
         }
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use bson::{Bson, Document, RawDocument, RawDocumentBuf};
+use bson::{Bson, RawDocument, RawDocumentBuf};
 use bytes::Bytes;
 
 use super::id::Ids;
-use crate::base::document::{elements, path};
+use crate::base::document::{elements, lossy, path};
 use crate::base::ejson::{JsonMode, write_document};
 use crate::base::error::Result;
 
@@ -49,7 +49,7 @@ impl Event {
         let json = start..frame.len();
         frame.push_str("\n\n");
         let named = audience_field
-            .map(|field| Document::try_from(raw).map(|event| path::get(&event, field).cloned()))
+            .map(|field| lossy::document(raw).map(|event| path::get(&event, field).cloned()))
             .transpose()?
             .flatten();
         let audience = named.iter().flat_map(elements).filter_map(Bson::as_str).map(str::to_owned).collect();

@@ -8,14 +8,14 @@ use indexmap::IndexMap;
 
 use super::database::read_etag_policy;
 use super::schemas::CompiledSchema;
-use super::{Relation, SchemaStore, StoredPipeline};
+use super::{Draft, Relation, SchemaStore, StoredPipeline};
 use crate::base::document::{etag_of, path};
 use crate::base::ejson::{JsonMode, to_value};
 use crate::base::namespace::Namespace;
 use crate::config::settings::{EtagPolicy, Settings};
 use crate::model::block::{BlockKind, McpBlock};
 use crate::model::escape::{metadata_from_stored, unescape_value};
-use crate::model::metadata::Draft;
+use crate::model::pipeline::stages_of;
 use crate::model::problem::{Problems, Reader};
 use crate::model::schema::{Fields, Schema, SchemaId, SchemaSource};
 
@@ -28,6 +28,10 @@ pub(crate) struct CollectionInfo {
     uuid: Option<Bson>,
     /// The collection that it is a view of.
     pub view_on: Option<String>,
+    /// Known even to a login that may not read a view's definition.
+    pub is_view: bool,
+    pub view_stages: Vec<Document>,
+    pub is_time_series: bool,
     /// Capped and time-series collections cannot be written in a transaction.
     pub refuses_transactions: bool,
     pub has_images: bool,
@@ -43,12 +47,17 @@ pub(crate) struct CollectionInfo {
 impl CollectionInfo {
     pub fn read(entry: &Document) -> Self {
         let is_on = |option| path::get(entry, option) == Some(&Bson::Boolean(true));
+        let (kind, view_stages) =
+            (entry.get_str("type").unwrap_or_default(), path::get(entry, "options.pipeline").cloned());
         let rules = path::get(entry, "options.validator").and_then(Bson::as_document);
         let fields_of = |schema: &Bson| Fields::from_schema(&to_value(schema, JsonMode::Standard));
         Self {
             uuid: path::get(entry, "info.uuid").cloned(),
             view_on: path::get(entry, "options.viewOn").and_then(Bson::as_str).map(str::to_owned),
-            refuses_transactions: is_on("options.capped") || path::get(entry, "options.timeseries").is_some(),
+            is_view: kind == "view",
+            view_stages: view_stages.and_then(|stages| stages_of(stages).ok()).unwrap_or_default(),
+            is_time_series: kind == "timeseries",
+            refuses_transactions: is_on("options.capped") || kind == "timeseries",
             has_images: is_on("options.changeStreamPreAndPostImages.enabled"),
             collation: path::get(entry, "options.collation")
                 .and_then(Bson::as_document)
@@ -182,6 +191,10 @@ impl Collection {
         self.info.as_ref().map(|info| &info.uuid) == other.info.as_ref().map(|info| &info.uuid)
     }
 
+    pub fn has_change_stream(&self) -> bool {
+        !self.info.as_ref().is_some_and(|info| info.is_view || info.is_time_series)
+    }
+
     /// Whether each write stores a new `_etag`. Otherwise a document's version is a hash of its content.
     pub fn stores_etags(&self, settings: &Settings) -> bool {
         !settings.is_guest() && !self.info.as_ref().is_some_and(|info| info.forbids_etag)
@@ -210,6 +223,10 @@ impl Collection {
     pub fn has_resources(&self) -> bool {
         let mut pipelines = self.aggregations.values().chain(self.streams.values()).flatten();
         self.mcp.is_some() || pipelines.any(|pipeline| pipeline.mcp.is_some())
+    }
+
+    pub fn has_writing_pipeline(&self) -> bool {
+        self.aggregations.values().flatten().any(|pipeline| pipeline.writes())
     }
 
     /// Its schema, or why the one that it names cannot be used.

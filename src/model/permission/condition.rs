@@ -6,6 +6,7 @@ use bson::Bson;
 use http::Method;
 use regex_automata::hybrid::dfa::DFA;
 
+use super::Variable;
 use super::operand::Operand;
 use crate::base::ejson;
 use crate::base::error::{Error, Result};
@@ -112,28 +113,48 @@ impl Predicate {
         predicate::parse(text, max_depth, &|call| compile(call, max_depth)).map(Self)
     }
 
-    /// The fields of `@user` that it reads.
-    pub(crate) fn user_fields(&self) -> Vec<&str> {
-        let (mut fields, mut pending) = (Vec::new(), vec![&self.0]);
+    /// Its tests, however they are combined.
+    pub(crate) fn conditions(&self) -> Vec<&Condition> {
+        let (mut conditions, mut pending) = (Vec::new(), vec![&self.0]);
         while let Some(expression) = pending.pop() {
             match expression {
                 Expression::Not(inner) => pending.push(inner),
-                Expression::All(inner) | Expression::Any(inner) => pending.extend(inner),
-                Expression::Test(Condition::Path(_, operand) | Condition::Regex(_, operand)) => {
-                    fields.extend(operand.iter().filter_map(Operand::user_field))
-                }
-                Expression::Test(Condition::Compare(_, operands)) => {
-                    fields.extend(operands.iter().filter_map(Operand::user_field))
-                }
-                Expression::Test(_) | Expression::Constant(_) => {}
+                Expression::All(inner) | Expression::Any(inner) => pending.extend(inner.iter().rev()),
+                Expression::Test(condition) => conditions.push(condition),
+                Expression::Constant(_) => {}
             }
         }
-        fields
+        conditions
+    }
+
+    /// The fields of `@user` that it reads.
+    pub(crate) fn user_fields(&self) -> Vec<&str> {
+        self.conditions().into_iter().flat_map(Condition::operands).filter_map(Operand::user_field).collect()
+    }
+
+    /// The first text in it that is written like a variable and is none.
+    pub(crate) fn check_variables(&self) -> Result<()> {
+        let operands = self.conditions().into_iter().flat_map(|condition| match condition {
+            // What `contains` searches for may well be `@example.com`.
+            Condition::Compare(Comparison::Contains, operands) => &operands[..operands.len().min(1)],
+            other => other.operands(),
+        });
+        operands.filter_map(Operand::text).try_for_each(|text| Variable::check_name(&text))
     }
 
     /// Literal starts, one of which every matching path has. `None` if it could match anywhere.
     pub(crate) fn reach(&self) -> Option<Vec<Vec<&str>>> {
         reach_of(&self.0)
+    }
+}
+
+impl Condition {
+    pub(super) fn operands(&self) -> &[Operand] {
+        match self {
+            Self::Path(_, operand) | Self::Regex(_, operand) => operand.as_slice(),
+            Self::Compare(_, operands) => operands,
+            _ => &[],
+        }
     }
 }
 

@@ -12,16 +12,16 @@ pub(crate) use index::Acl;
 pub(crate) use operand::{Operand, Piece};
 pub(crate) use variable::Variable;
 
-use std::sync::Arc;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use bson::{Bson, Document};
 
 use crate::base::document::{Projection, Update, any_leaf, as_number, path};
 use crate::base::ejson::{JsonMode, to_json};
+use crate::base::error::Error;
 use crate::config::settings::Settings;
 use crate::model::escape::unescape;
-use crate::model::pipeline::{OperatorPolicy, Position, substitute};
+use crate::model::pipeline::{OperatorPolicy, Position, substitute, unquote};
 use crate::model::problem::{Problems, Reader};
 
 const BLOCK_FIELDS: [&str; 8] = [
@@ -81,15 +81,44 @@ impl Permission {
                 settings,
             );
             let published = path::get(stored, "mcp.publish").and_then(Bson::as_str) != Some("never");
-            Some(Self {
-                id: stored.get("_id").cloned().unwrap_or_default(),
-                roles: roles?,
-                priority,
-                predicate: predicate?,
-                published,
-                rules,
-            })
+            let id = stored.get("_id").cloned().unwrap_or_default();
+            let permission = Self { id, roles: roles?, priority, predicate: predicate?, published, rules };
+            for (key, slip) in permission.slips() {
+                reader.warn(key, slip);
+            }
+            Some(permission)
         })
+    }
+
+    /// What it says that its author cannot have meant, by the path of the rule. A stored permission keeps that effect.
+    pub fn slips(&self) -> Vec<(&'static str, Error)> {
+        let Rules { read_filter, write_filter, merge, .. } = &self.rules;
+        let mut checked = vec![("predicate", self.predicate.check_variables())];
+        for (key, filter) in [("mongo.readFilter", read_filter), ("mongo.writeFilter", write_filter)] {
+            checked.extend([(key, check_variables(&filter.into())), (key, check_flags(filter))]);
+        }
+        checked.push(("mongo.mergeRequest", check_variables(&merge.into())));
+        checked.into_iter().filter_map(|(key, result)| Some((key, result.err()?))).collect()
+    }
+
+    /// The query parameters whose presence or value it reads.
+    pub fn parameters(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for condition in self.predicate.conditions() {
+            if let Condition::Parameters(Listed::AllPresent, listed) = condition {
+                names.extend(listed.iter().cloned());
+            }
+            names.extend(condition.operands().iter().flat_map(Operand::parameters).cloned());
+        }
+        let variables = [&self.rules.read_filter, &self.rules.write_filter, &self.rules.merge]
+            .into_iter()
+            .flat_map(variables_in);
+        names.extend(
+            variables.filter_map(
+                |variable| if let Variable::Parameter(name) = variable { Some(name) } else { None },
+            ),
+        );
+        names
     }
 
     /// What the caller of `--expose` has on an exposed collection: its documents, and no management.
@@ -182,6 +211,29 @@ fn read_rules(block: &mut Reader<'_, '_>, settings: &Settings) -> Rules {
         write_filter,
         merge,
     }
+}
+
+/// A pattern may start with `@`, and is how a filter matches such text.
+fn check_variables(rule: &Bson) -> Result<(), Error> {
+    match rule {
+        Bson::String(text) => Variable::check_name(text),
+        Bson::Array(items) => items.iter().try_for_each(check_variables),
+        Bson::Document(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != "$regex")
+            .try_for_each(|(_, field)| check_variables(field)),
+        _ => Ok(()),
+    }
+}
+
+fn check_flags(filter: &Document) -> Result<(), Error> {
+    if unquote(&mut filter.clone(), Position::Filter).iter().any(|(_, meant)| *meant == Bson::Boolean(false))
+    {
+        return Err(
+            Error::invalid("`$exists` counts any text as true").with_hint("Write false without quotes.")
+        );
+    }
+    Ok(())
 }
 
 /// The variables that a rule of the `mongo` block uses.

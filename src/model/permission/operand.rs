@@ -49,6 +49,28 @@ impl Operand {
         Ok(Self::Pieces(pieces))
     }
 
+    /// How it is written, if it is plain text or a part of the request: the forms that a misspelt variable takes.
+    pub fn text(&self) -> Option<String> {
+        let letter = |piece: &Piece| if let Piece::Literal(letter) = piece { Some(*letter) } else { None };
+        match self {
+            Self::Variable(Variable::Request(field)) => Some(format!("@request.{field}")),
+            Self::Variable(_) => None,
+            Self::Pieces(pieces) => pieces.iter().map(letter).collect(),
+        }
+    }
+
+    /// The query parameters that it reads.
+    pub fn parameters(&self) -> Vec<&String> {
+        match self {
+            Self::Variable(Variable::Parameter(name)) => vec![name],
+            Self::Variable(_) => Vec::new(),
+            Self::Pieces(pieces) => pieces
+                .iter()
+                .filter_map(|piece| if let Piece::Parameter(name) = piece { Some(name) } else { None })
+                .collect(),
+        }
+    }
+
     pub fn user_field(&self) -> Option<&str> {
         if let Self::Variable(variable) = self { variable.user_field() } else { None }
     }

@@ -1,9 +1,10 @@
 //! The query operators and expressions in MongoDB's manual, and how each reads its operand.
 
-use super::Position::{self, Compared, Condition, Conditions, Data, ElementMatch, Expression, Filter};
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
+
+use super::Position::{self, Compared, Condition, Conditions, Data, ElementMatch, Expression, Filter};
 
 /// The operators that join filters.
 pub(crate) const LOGICAL: [&str; 3] = ["$and", "$or", "$nor"];
@@ -94,4 +95,13 @@ pub(super) static EXPRESSION_OPERATORS: Operators = LazyLock::new(|| by_name(&EX
 
 fn by_name(rows: &[Row]) -> IndexMap<&'static str, Position> {
     rows.iter().flat_map(|(names, operand)| names.split_whitespace().map(|name| (name, *operand))).collect()
+}
+
+pub(crate) fn is_expression_operator(name: &str) -> bool {
+    EXPRESSION_OPERATORS.contains_key(name)
+}
+
+/// Whether a filter can test a field with `name`.
+pub(crate) fn is_field_operator(name: &str) -> bool {
+    FIELD_OPERATORS.contains_key(name)
 }

@@ -2,7 +2,7 @@
 
 use bson::Bson;
 
-use crate::base::document::as_number;
+use crate::base::document::is_same_value;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, Result};
 
@@ -47,7 +47,7 @@ impl ValueType {
     fn admits(self, value: &Bson) -> bool {
         match (self, value) {
             // Dates and ids are text to an agent and objects in Extended JSON, so operators declare them as either.
-            (Self::String, Bson::String(_))
+            (Self::String, Bson::String(_) | Bson::Binary(_))
             | (Self::String | Self::Object | Self::Date, Bson::DateTime(_))
             | (Self::String | Self::Object | Self::ObjectId, Bson::ObjectId(_))
             | (Self::Integer | Self::Number, Bson::Int32(_) | Bson::Int64(_))
@@ -77,9 +77,7 @@ impl Parameter {
         if let Some(kind) = self.kind.filter(|kind| !kind.admits(value)) {
             return Err(Error::invalid(format!("The variable `{name}` must be of type {}", kind.name())));
         }
-        let is_value = |allowed: &Bson| {
-            allowed == value || as_number(allowed).is_some_and(|number| as_number(value) == Some(number))
-        };
+        let is_value = |allowed: &Bson| is_same_value(allowed, value);
         match &self.allowed {
             Some(allowed) if !allowed.iter().any(is_value) => {
                 let allowed = to_json(&allowed.clone().into(), JsonMode::Agent);

@@ -5,11 +5,16 @@ use bson::{Bson, Document};
 use super::operators::{EXPRESSION_OPERATORS, FIELD_OPERATORS};
 use super::stages::STAGES;
 use super::walk::{Entry, for_each_stage, walk, walk_value};
-use super::{Foreign, LOGICAL, Position, Stage, Template, foreign_collections};
+use super::{
+    Foreign, LOGICAL, Position, Stage, Template, foreign_collections, is_expression_operator,
+    is_field_operator,
+};
 use crate::base::document::{Update, find_key, only_field, single};
 use crate::base::error::{Error, ErrorCase, Result};
 use crate::base::nearest::nearest;
 use crate::config::settings::Settings;
+
+const USE_EXPR: &str = r#"An expression goes under `$expr`, as in {"$expr": {"$gt": ["$a", "$b"]}}."#;
 
 /// The checks that these settings put on every role.
 #[derive(Clone, Copy)]
@@ -175,6 +180,7 @@ impl OperatorPolicy<'_> {
         let error =
             Error::invalid(format!("`{name}` is not among MongoDB's documented operators for that place"));
         Err(match nearest(name, names.filter(is_here)) {
+            _ if entry.position.is_in_filter() && is_expression_operator(name) => error.with_hint(USE_EXPR),
             Some(meant) => error.with_hint(format!("Did you mean `{meant}`?")),
             None => error.with_hint("The setting mongo.extra_operators can allow a newer one."),
         })
@@ -186,13 +192,13 @@ fn listed_key<'a>(document: &'a Document, names: &[String]) -> Option<&'a str> {
 }
 
 fn not_a_query_operator(name: &str) -> Error {
-    if FIELD_OPERATORS.contains_key(name) {
-        return Error::invalid(format!(
-            "`{name}` must be under a field, as in {{\"field\": {{\"{name}\": …}}}}"
-        ));
-    }
-    let known = FIELD_OPERATORS.keys().copied().chain(LOGICAL).filter(|known| *known != name);
-    Error::invalid(format!("`{name}` is not a query operator in that place")).suggesting(name, known)
+    let error = if is_field_operator(name) {
+        Error::invalid(format!("`{name}` must be under a field, as in {{\"field\": {{\"{name}\": …}}}}"))
+    } else {
+        let known = FIELD_OPERATORS.keys().copied().chain(LOGICAL).filter(|known| *known != name);
+        Error::invalid(format!("`{name}` is not a query operator in that place")).suggesting(name, known)
+    };
+    if is_expression_operator(name) && !LOGICAL.contains(&name) { error.with_hint(USE_EXPR) } else { error }
 }
 
 /// Refuses a query operator that takes an array and was given something else.

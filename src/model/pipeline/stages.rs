@@ -1,8 +1,8 @@
 //! The stages in MongoDB's manual: who may use each, what it reaches, and what it does to rows and fields.
 
-use super::Position::{self, Data, Filter, Options, Pipelines};
 use bson::{Bson, Document};
 
+use super::Position::{self, Data, Filter, Options, Pipelines};
 use super::walk::for_each_stage;
 use crate::base::document::only_field;
 use crate::base::error::{Error, Result};
@@ -63,6 +63,8 @@ pub(crate) enum RowOrder {
     Unordered,
     /// Groups, the largest `count` first.
     ByCount,
+    /// By distance, score or bucket.
+    Ranked,
 }
 
 /// Where a row filter goes when a stage that MongoDB needs first opens the pipeline.
@@ -105,14 +107,14 @@ pub(super) static STAGES: &[Stage] = &[
     Stage { name: "$count", ..AD_HOC },
     Stage { name: "$unwind", fields: FieldEffect::Unwinds, ..AD_HOC },
     Stage { name: "$sortByCount", order: RowOrder::ByCount, ..AD_HOC },
-    Stage { name: "$bucket", ..AD_HOC },
-    Stage { name: "$bucketAuto", ..AD_HOC },
+    Stage { name: "$bucket", order: RowOrder::Ranked, ..AD_HOC },
+    Stage { name: "$bucketAuto", order: RowOrder::Ranked, ..AD_HOC },
     Stage { name: "$facet", body: Pipelines, fields: FieldEffect::Facets, ..AD_HOC },
     Stage { name: "$replaceRoot", ..IN_UPDATE },
     Stage { name: "$replaceWith", ..IN_UPDATE },
     Stage { name: "$sample", fields: FieldEffect::Keeps, ..AD_HOC },
     Stage { name: "$setWindowFields", ..AD_HOC },
-    Stage { name: "$geoNear", body: Options(&[("query", Filter)]), row_filter: RowFilterPlace::InQuery, ..AD_HOC },
+    Stage { name: "$geoNear", body: Options(&[("query", Filter)]), order: RowOrder::Ranked, row_filter: RowFilterPlace::InQuery, ..AD_HOC },
     Stage { name: "$redact", ..AD_HOC },
     Stage { name: "$fill", ..AD_HOC },
 
@@ -123,11 +125,11 @@ pub(super) static STAGES: &[Stage] = &[
     Stage { name: "$unionWith", body: WITH_PIPELINE, reach: Reach::Joins("coll"), ..AD_HOC },
     Stage { name: "$documents", ..AD_HOC },
 
-    Stage { name: "$search", body: Data, row_filter: RowFilterPlace::After, ..STORED },
+    Stage { name: "$search", body: Data, order: RowOrder::Ranked, row_filter: RowFilterPlace::After, ..STORED },
     Stage { name: "$searchMeta", body: Data, ..STORED },
-    Stage { name: "$vectorSearch", body: Options(&[("filter", Filter)]), row_filter: RowFilterPlace::After, ..STORED },
-    Stage { name: "$rankFusion", body: FUSION, ..STORED },
-    Stage { name: "$scoreFusion", body: FUSION, ..STORED },
+    Stage { name: "$vectorSearch", body: Options(&[("filter", Filter)]), order: RowOrder::Ranked, row_filter: RowFilterPlace::After, ..STORED },
+    Stage { name: "$rankFusion", body: FUSION, order: RowOrder::Ranked, ..STORED },
+    Stage { name: "$scoreFusion", body: FUSION, order: RowOrder::Ranked, ..STORED },
     Stage { name: "$score", ..STORED },
     Stage { name: "$densify", ..STORED },
     

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::bind::{Variables, bind_value, placeholder};
 use super::stages::STAGES;
-use super::{FieldEffect, Position, Stage};
+use super::{FieldEffect, Position, Stage, is_field_operator, unquote};
 use crate::base::document::{only_field, path};
 use crate::base::error::{Error, Result};
 use crate::base::nearest::nearest;
@@ -32,6 +32,8 @@ pub(crate) struct Usage {
     pub default: Option<Bson>,
     /// The stored field that it is compared with, before any stage reshapes documents.
     pub field: Option<String>,
+    /// The operator of that comparison.
+    pub operator: Option<String>,
 }
 
 impl Template {
@@ -83,7 +85,9 @@ impl Template {
             let fields = stage.iter().map(|(name, body)| {
                 Ok((name.clone(), bind_value(body, Position::Stage.under(name), variables)?))
             });
-            fields.collect()
+            let mut bound = fields.collect::<Result<Document>>()?;
+            unquote(&mut bound, Position::Stage);
+            Ok(bound)
         };
         chosen.map(bind_stage).collect()
     }
@@ -99,6 +103,7 @@ impl Template {
         for (name, body) in step.stages().flatten() {
             self.scan(
                 body,
+                name,
                 Position::Stage.under(name),
                 if reshaped { None } else { Some("") },
                 matches!(step, Step::IfBound { .. }),
@@ -107,34 +112,39 @@ impl Template {
         Ok(())
     }
 
-    /// `field` is the stored field that the filter around `value` tests, as far as that is known.
+    /// `value` is under the key `parent`. `field` is the stored field that the filter around it tests, if that is known.
     fn scan(
         &mut self,
         value: &Bson,
+        parent: &str,
         position: Position,
         field: Option<&str>,
         conditional: bool,
     ) -> Result<()> {
-        let field = if position.is_in_filter() { field } else { None };
+        let field = if position.is_in_filter() || is_field_operator(parent) { field } else { None };
         if let Some((name, default)) = placeholder(value)? {
             let usage = self.usages.entry(name.to_owned()).or_default();
             usage.required |= default.is_none() && !conditional;
             usage.default = usage.default.take().or_else(|| default.cloned());
-            usage.field =
-                usage.field.take().or_else(|| field.filter(|field| !field.is_empty()).map(str::to_owned));
+            if usage.field.is_none()
+                && let Some(field) = field.filter(|field| !field.is_empty())
+            {
+                usage.field = Some(field.to_owned());
+                usage.operator = Some(if parent.starts_with('$') { parent } else { "$eq" }.to_owned());
+            }
             return Ok(());
         }
         match value {
-            Bson::Array(items) => {
-                items.iter().try_for_each(|item| self.scan(item, position.of_element(), field, conditional))
-            }
+            Bson::Array(items) => items
+                .iter()
+                .try_for_each(|item| self.scan(item, parent, position.of_element(), field, conditional)),
             Bson::Document(fields) => fields.iter().try_for_each(|(key, inner)| {
                 let field = match key.as_str() {
                     "$ifvar" => return Err(Error::invalid("`$ifvar` must be a stage of its own")),
                     _ if key.starts_with('$') => field.map(str::to_owned),
                     _ => field.map(|parent| path::join(parent, key)),
                 };
-                self.scan(inner, position.under(key), field.as_deref(), conditional)
+                self.scan(inner, key, position.under(key), field.as_deref(), conditional)
             }),
             _ => Ok(()),
         }

@@ -3,9 +3,20 @@
 
 use bson::{Bson, Document};
 
-use super::{FieldEffect, Origin, Position, Stage, StoredField};
-use crate::base::document::{Projection, elements, path};
+use super::{FieldEffect, Origin, Position, Stage, StoredField, is_field_operator};
+use crate::base::document::{Projection, elements, path, single};
 use crate::model::schema::FieldType;
+
+/// One operator that is applied to a field and a literal.
+pub(crate) struct Test<'a> {
+    /// The field, as the caller wrote it.
+    pub name: &'a str,
+    pub subject: &'a Origin,
+    /// `$eq` where the filter has none. An observer may change it to `$in` or `$nin` if the test `may_list`.
+    pub operator: &'a str,
+    pub operand: &'a mut Bson,
+    pub may_list: bool,
+}
 
 /// What a [`Tracer`] reports to.
 pub(crate) trait Observer {
@@ -17,6 +28,18 @@ pub(crate) trait Observer {
     /// An expression compares `subject`, written as `name`, with `other`, which is `constant` if it is a literal.
     /// Unlike a filter, it also compares values of different types.
     fn orders(&mut self, _name: &str, _subject: &Origin, _other: &Origin, _constant: Option<&Bson>) {}
+
+    /// Follows [`Observer::compares`] for the same operand.
+    fn tests(&mut self, _test: &mut Test<'_>) {}
+
+    /// `operator`, a sum or an average, is taken of `operand`, whose value comes from `origin`.
+    fn adds_up(&mut self, _operator: &str, _operand: &Bson, _origin: &Origin) {}
+
+    /// A join sets these two fields equal. Each comes with the name that the caller wrote.
+    fn joins(&mut self, _local: (&str, &Origin), _foreign: (&str, &Origin)) {}
+
+    /// A `$project` gives `value` to the field `name`, which its input has from `subject`.
+    fn projects(&mut self, _name: &str, _subject: &Origin, _value: &mut Bson) {}
 }
 
 /// For a caller who wants only the origins.
@@ -157,6 +180,9 @@ impl<'a> Tracer<'a> {
                 self.observer.reads(&side.get(field));
             }
         }
+        if let (Ok(local), Ok(foreign)) = (options.get_str("localField"), options.get_str("foreignField")) {
+            self.observer.joins((local, &rows.get(local)), (foreign, &found.get(foreign)));
+        }
         if let Ok(key) = options.get_str("connectToField").map(str::to_owned)
             && let Some(start) = options.get_mut("startWith")
         {
@@ -193,6 +219,9 @@ impl<'a> Tracer<'a> {
     fn project(&mut self, fields: &mut Document, rows: &Origin) -> Origin {
         let mut leaves = Vec::new();
         collect_leaves("", fields, &mut leaves);
+        for (field, value) in &mut leaves {
+            self.observer.projects(field, &rows.get(field), value);
+        }
         let is_dropped = |value: &Bson| Projection::flag(value) == Some(false);
         let only_drops = leaves.iter().all(|(_, value)| is_dropped(value))
             || leaves.iter().any(|(field, value)| field != "_id" && is_dropped(value));
@@ -219,14 +248,38 @@ impl<'a> Tracer<'a> {
     }
 
     fn conditions(&mut self, name: &str, subject: &Origin, conditions: &mut Document, position: Position) {
-        for (key, value) in conditions.iter_mut() {
-            if key.starts_with('$') {
-                self.condition(name, subject, value, position.under(key));
+        let may_list = !conditions.contains_key("$in") && !conditions.contains_key("$nin");
+        let mut renamed = Vec::new();
+        for (key, operand) in conditions.iter_mut() {
+            if !key.starts_with('$') {
+                self.field(&path::join(name, key), &subject.get(key), operand, position.under(key));
                 continue;
             }
-            let field = subject.get(key);
-            self.observer.reads(&field);
-            self.condition(&path::join(name, key), &field, value, position.under(key));
+            self.condition(name, subject, operand, position.under(key));
+            if !name.is_empty() && is_field_operator(key) {
+                let mut test = Test { name, subject, operator: key, operand, may_list };
+                self.observer.tests(&mut test);
+                if test.operator != key {
+                    renamed.push((key.clone(), test.operator.to_owned()));
+                }
+            }
+        }
+        for (old, new) in renamed {
+            let operand = conditions.remove(old);
+            conditions.insert(new, operand);
+        }
+    }
+
+    /// What a filter has under a field's name.
+    fn field(&mut self, name: &str, subject: &Origin, condition: &mut Bson, position: Position) {
+        self.observer.reads(subject);
+        self.condition(name, subject, condition, position);
+        if position == Position::Condition && !position.holds_conditions(condition) {
+            let mut test = Test { name, subject, operator: "$eq", operand: condition, may_list: true };
+            self.observer.tests(&mut test);
+            if test.operator != "$eq" {
+                *condition = single(test.operator, std::mem::take(test.operand)).into();
+            }
         }
     }
 

@@ -3,9 +3,8 @@
 use bson::{Bson, Document};
 
 use super::trace::holds_fields;
-use super::{Origin, Tracer};
-use crate::base::document::only_field;
-use crate::model::pipeline::Operand;
+use super::{Operand, Origin, Test, Tracer};
+use crate::base::document::{elements, only_field};
 use crate::model::schema::FieldType;
 
 /// How an operator's result follows from its operands.
@@ -27,7 +26,7 @@ const RESULTS: [(&str, Yields); 13] = [
     ("$eq $ne $gt $gte $lt $lte $in $setEquals $setIsSubset", Yields::Comparison(FieldType::Boolean)),
     ("$cmp $indexOfArray", Yields::Comparison(FieldType::Integer)),
     (
-        "$and $or $not $toBool $isArray $isNumber $regexMatch $anyElementTrue $allElementsTrue",
+        "$and $or $not $toBool $isArray $isNumber $anyElementTrue $allElementsTrue",
         Yields::Type(FieldType::Boolean),
     ),
     (
@@ -134,9 +133,25 @@ impl Tracer<'_> {
                 let kind = options.get_str("to").ok().and_then(FieldType::named);
                 kind.filter(|_| options.len() == 2).map_or(Origin::Unknown, Origin::Typed)
             }
+            ("$regexMatch" | "$regexFind" | "$regexFindAll", Bson::Document(options)) => {
+                let subject = self.object(options, rows).get("input");
+                if let Some(field) = options.get("input").and_then(name_of)
+                    && let Some(operand) = options.get_mut("regex")
+                {
+                    let mut test = Test {
+                        name: &field,
+                        subject: &subject,
+                        operator: "$regex",
+                        operand,
+                        may_list: false,
+                    };
+                    self.observer.tests(&mut test);
+                }
+                if name == "$regexMatch" { Origin::Typed(FieldType::Boolean) } else { Origin::Unknown }
+            }
             ("$setIntersection" | "$setDifference", Bson::Array(sets)) => {
                 let origins = self.each(sets, rows);
-                self.compare(sets, &origins);
+                self.compare(name, sets, &origins);
                 if name == "$setDifference" {
                     origins.into_iter().next().unwrap_or(Origin::Unknown)
                 } else {
@@ -164,11 +179,14 @@ impl Tracer<'_> {
         };
         let origins = self.each(operands, rows);
         let first = origins.first().cloned().unwrap_or(Origin::Unknown);
+        if let ("$sum" | "$avg", [operand]) = (name, &*operands) {
+            self.observer.adds_up(name, operand, &first);
+        }
         let row = RESULTS.iter().find(|(names, _)| names.split_whitespace().any(|known| known == name));
         match row.map(|(_, yields)| *yields) {
             Some(Yields::Type(kind)) => Origin::Typed(kind),
             Some(Yields::Comparison(kind)) => {
-                self.compare(operands, &origins);
+                self.compare(name, operands, &origins);
                 Origin::Typed(kind)
             }
             Some(Yields::First) => first,
@@ -210,13 +228,15 @@ impl Tracer<'_> {
     }
 
     /// Reports whichever of the first two operands is a literal as compared with the other.
-    fn compare(&mut self, operands: &mut [Bson], origins: &[Origin]) {
+    fn compare(&mut self, operator: &str, operands: &mut [Bson], origins: &[Origin]) {
         let ([left, right, ..], [of_left, of_right, ..]) = (operands, origins) else { return };
         if let Some(name) = name_of(left) {
             self.literal(&name, of_left, right);
+            self.test(&name, of_left, operator, right);
         }
         if let Some(name) = name_of(right) {
             self.literal(&name, of_right, left);
+            self.test(&name, of_right, mirrored(operator), left);
         }
         let (name, subject, other, of_other) = match (name_of(left), name_of(right)) {
             (Some(name), _) => (name, of_left, &*right, of_right),
@@ -230,6 +250,13 @@ impl Tracer<'_> {
             }
             _ if other.as_array().is_some() => {}
             _ => self.observer.orders(&name, subject, of_other, None),
+        }
+    }
+
+    fn test(&mut self, name: &str, subject: &Origin, operator: &str, operand: &mut Bson) {
+        let is_constant = |part: &Bson| matches!(Operand::of(part), Operand::Constant(_));
+        if operand.as_document().is_none() && elements(operand).iter().all(is_constant) {
+            self.observer.tests(&mut Test { name, subject, operator, operand, may_list: false });
         }
     }
 
@@ -255,5 +282,16 @@ fn name_of(expression: &Bson) -> Option<String> {
         Bson::String(text) => text.strip_prefix('$').map(str::to_owned),
         Bson::Document(operator) => only_field(operator).map(|(name, _)| name.to_owned()),
         _ => None,
+    }
+}
+
+/// The comparison that says the same with its operands swapped.
+fn mirrored(operator: &str) -> &str {
+    match operator {
+        "$gt" => "$lt",
+        "$gte" => "$lte",
+        "$lt" => "$gt",
+        "$lte" => "$gte",
+        same => same,
     }
 }

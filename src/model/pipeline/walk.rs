@@ -37,7 +37,7 @@ pub(crate) enum Position {
 }
 
 /// Whether `key` is an operator. The three fields of a DBRef only look like one.
-pub(super) fn is_operator(key: &str) -> bool {
+pub(crate) fn is_operator(key: &str) -> bool {
     key.starts_with('$') && !matches!(path::root(key), "$ref" | "$id" | "$db")
 }
 
@@ -209,4 +209,27 @@ pub(super) fn for_each_stage(
         })?;
     }
     Ok(())
+}
+
+/// [`walk`], for changing values. `visit` gets the object's position, the key that it is under, and one of its fields.
+pub(super) fn walk_mut(
+    object: &mut Document,
+    position: Position,
+    parent: &str,
+    visit: &mut dyn FnMut(Position, &str, &str, &mut Bson),
+) {
+    for (key, value) in object.iter_mut() {
+        visit(position, parent, key, value);
+        let mut pending = vec![(value, position.under(key))];
+        while let Some((value, position)) = pending.pop() {
+            match value {
+                _ if matches!(position, Position::Compared | Position::Data) => {}
+                Bson::Document(inner) => walk_mut(inner, position, key, visit),
+                Bson::Array(items) => {
+                    pending.extend(items.iter_mut().map(|item| (item, position.of_element())))
+                }
+                _ => {}
+            }
+        }
+    }
 }

@@ -8,13 +8,12 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Retrieve, Uri, Validator};
 use serde_json::Value;
 
+use super::drafts::{DRAFT_4, STORE, declared_draft, declares_draft, settle_draft};
 use super::rewrite::{Inliner, enforce_bson_types, for_each_subschema};
 use super::{FieldType, Fields};
 use crate::base::document::ETAG;
 use crate::base::ejson::{JsonMode, to_value};
 
-const STORE: &str = "http://schema-store/";
-const DRAFT_4: &str = "http://json-schema.org/draft-04/schema#";
 const MAX_REFERENCED_SCHEMAS: usize = 100;
 
 /// A schema in a database's `_schemas`.
@@ -42,8 +41,11 @@ impl SchemaId {
         format!("{STORE}{}/{}", encode(&self.db), encode(&self.name))
     }
 
-    /// Sets the two keywords that the store forces on every schema.
+    /// Sets the two keywords that RESTHeart needs, on a schema that declares no draft.
     pub fn stamp(&self, schema: &mut Document) {
+        if declares_draft(schema) {
+            return;
+        }
         schema.insert("id", format!("{}#", self.uri()));
         schema.insert("$schema", DRAFT_4);
     }
@@ -80,22 +82,19 @@ impl Schema {
         store: &mut dyn FnMut(&SchemaId) -> Option<Arc<Document>>,
     ) -> Result<Self, String> {
         let mut load = |id: &SchemaId| {
-            let mut schema = store(id)
-                .as_deref()
-                .cloned()
-                .ok_or_else(|| format!("{}._schemas has no schema `{}`", id.db, id.name))?;
-            id.stamp(&mut schema);
-            Ok::<_, String>(as_json(schema))
+            let schema =
+                store(id).ok_or_else(|| format!("{}._schemas has no schema `{}`", id.db, id.name))?;
+            Ok::<_, String>(SchemaText::of(&schema))
         };
         let (uri, root) = match source {
             SchemaSource::Stored(id) => (id.uri(), load(id)?),
-            SchemaSource::Inline(schema) => (format!("{STORE}inline"), as_json(schema.clone())),
+            SchemaSource::Inline(schema) => (format!("{STORE}inline"), SchemaText::of(schema)),
         };
         let mut documents = HashMap::new();
         let mut pending = vec![(uri.clone(), root)];
         while let Some((base, mut schema)) = pending.pop() {
             let mut referenced = Vec::new();
-            collect_references(&mut schema, &base, &mut referenced);
+            collect_references(&mut schema.json, &base, &mut referenced);
             documents.insert(base, schema);
             for id in referenced {
                 if !documents.contains_key(&id.uri()) && !pending.iter().any(|(uri, _)| *uri == id.uri()) {
@@ -106,8 +105,9 @@ impl Schema {
                 return Err(format!("it refers to more than {MAX_REFERENCED_SCHEMAS} schemas"));
             }
         }
-        let inlined = Inliner::inline(&uri, &|uri| documents.get(uri).cloned());
-        documents.values_mut().for_each(enforce_bson_types);
+        let inlined = Inliner::inline(&uri, &|uri| Some(documents.get(uri)?.json.clone()));
+        let documents: HashMap<_, _> =
+            documents.into_iter().map(|(uri, text)| (uri, text.for_validator())).collect();
         let root = documents.get(&uri).cloned().unwrap_or_default();
         let options = jsonschema::options()
             .should_validate_formats(true)
@@ -152,11 +152,9 @@ fn wrong_wrapper(kind: FieldType) -> String {
     )
 }
 
-/// Checks a document for `_schemas` against the draft-04 meta-schema.
+/// Checks a document for `_schemas` against the meta-schema of its draft.
 pub(crate) fn check_storable(schema: &Document) -> Result<(), String> {
-    let mut schema = as_json(schema.clone());
-    enforce_bson_types(&mut schema);
-    jsonschema::draft4::meta::validate(&schema).map_err(|error| describe(&error))
+    jsonschema::meta::validate(&SchemaText::of(schema).for_validator()).map_err(|error| describe(&error))
 }
 
 fn describe(error: &jsonschema::ValidationError<'_>) -> String {
@@ -166,10 +164,27 @@ fn describe(error: &jsonschema::ValidationError<'_>) -> String {
     }
 }
 
-fn as_json(mut schema: Document) -> Value {
-    schema.remove("_id");
-    schema.remove(ETAG);
-    to_value(&schema.into(), JsonMode::Standard)
+/// One schema as it was written, and the draft that it declares.
+struct SchemaText {
+    json: Value,
+    draft: Option<&'static str>,
+}
+
+impl SchemaText {
+    fn of(schema: &Document) -> Self {
+        let mut keywords = schema.clone();
+        // Its place in the store is its base URI, whatever it calls itself.
+        for own in ["_id", ETAG, "id", "$id"] {
+            keywords.remove(own);
+        }
+        Self { json: to_value(&keywords.into(), JsonMode::Standard), draft: declared_draft(schema) }
+    }
+
+    fn for_validator(mut self) -> Value {
+        enforce_bson_types(&mut self.json);
+        settle_draft(&mut self.json, self.draft);
+        self.json
+    }
 }
 
 fn collect_references(schema: &mut Value, base: &str, found: &mut Vec<SchemaId>) {

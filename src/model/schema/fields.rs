@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bson::Bson;
+use bson::uuid::UuidRepresentation;
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -118,6 +119,24 @@ pub(crate) struct Field {
     /// The numeric types that a schema admits for it, or for its elements.
     pub numbers: BTreeSet<super::numbers::NumberType>,
     pub description: Option<String>,
+    /// The values that a schema lists for it.
+    pub listed: Vec<Value>,
+    /// Its own name, where that has a dot in it and so cannot stand in a path.
+    pub dotted_name: Option<String>,
+    pub seen: Seen,
+}
+
+/// What a sample shows of a field's values besides their types.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Seen {
+    /// Whether some date is not a midnight.
+    pub has_times: bool,
+    /// Whether some text has a slash.
+    pub has_slashes: bool,
+    /// The byte order of its UUIDs of the legacy subtype, if it has any.
+    pub legacy_uuids: Option<UuidRepresentation>,
+    /// Whether a few of them would fill a result.
+    pub is_bulky: bool,
 }
 
 impl Field {
@@ -194,6 +213,12 @@ impl Fields {
         })
     }
 
+    /// The names of the fields right under `parent`, in the order that they were seen.
+    pub fn children<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a str> {
+        let under = self.0.keys().filter_map(move |listed| listed.strip_prefix(parent)?.strip_prefix('.'));
+        under.filter(|name| !name.contains('.'))
+    }
+
     /// Whether any field is listed under `parent`.
     pub fn has_children(&self, parent: &str) -> bool {
         self.0.keys().any(|listed| parent.is_empty() || (listed != parent && path::is_within(listed, parent)))
@@ -220,6 +245,13 @@ impl Fields {
             } else {
                 field.types.extend(types)
             }
+            field.listed.extend(
+                ["enum", "const"]
+                    .iter()
+                    .filter_map(|keyword| schema.get(keyword))
+                    .flat_map(one_or_many)
+                    .cloned(),
+            );
             field
                 .numbers
                 .extend(names("type").chain(names("bsonType")).flat_map(super::numbers::NumberType::named));
@@ -229,6 +261,9 @@ impl Fields {
         }
         for (name, inner) in properties.into_iter().flatten().filter(|(name, _)| !name.starts_with('$')) {
             self.declare(&path::join(at, name), inner, false);
+            if name.contains('.') {
+                self.0.entry(path::join(at, name)).or_default().dotted_name = Some(name.clone());
+            }
         }
         let patterned = schema
             .get("patternProperties")

@@ -34,7 +34,10 @@ pub(crate) fn for_each_subschema(schema: &mut Value, visit: &mut dyn FnMut(Optio
                 | "if"
                 | "then"
                 | "else"
-                | "contains",
+                | "contains"
+                | "propertyNames"
+                | "unevaluatedItems"
+                | "unevaluatedProperties",
                 inner,
             ) => {
                 visit(None, inner);

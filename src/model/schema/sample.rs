@@ -4,8 +4,10 @@ use bson::{Bson, Document};
 use indexmap::IndexMap;
 
 use super::fields::ANY_KEY;
-use super::{Field, FieldType, Fields};
-use crate::base::document::{ETAG, path};
+use super::{Field, FieldType, Fields, Seen};
+use crate::base::document::{self, ETAG, bulk, path};
+use crate::base::ejson::dates;
+use crate::base::ids;
 
 const MAX_DEPTH: usize = 8;
 const MAX_FIELDS: usize = 1000;
@@ -38,6 +40,8 @@ impl Fields {
             let field = Field {
                 types: values.iter().map(|value| FieldType::of(value)).collect(),
                 items: elements().map(FieldType::of).collect(),
+                dotted_name: if key.contains('.') { Some(key.to_owned()) } else { None },
+                seen: seen_in(&values),
                 ..Field::default()
             };
             let at = path::join(parent, key);
@@ -48,6 +52,17 @@ impl Fields {
                 self.observe(&at, &children, depth + 1);
             }
         }
+    }
+}
+
+fn seen_in(values: &[&Bson]) -> Seen {
+    let each = || values.iter().copied().flat_map(document::elements);
+    let bytes: usize = values.iter().copied().map(bulk::size_of).sum();
+    Seen {
+        has_times: each().filter_map(Bson::as_datetime).any(|date| !dates::is_midnight(*date)),
+        has_slashes: each().filter_map(Bson::as_str).any(|text| text.contains('/')),
+        legacy_uuids: ids::legacy_order(each()),
+        is_bulky: bytes >= bulk::BULKY_BYTES * values.len(),
     }
 }
 

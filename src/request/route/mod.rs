@@ -9,6 +9,7 @@ use http::Method;
 use crate::base::document::as_number;
 use crate::base::ejson::{self, JsonMode};
 use crate::base::error::{Error, Result};
+use crate::base::ids::standard_uuid;
 use crate::base::namespace::{Namespace, SCHEMAS};
 use crate::base::urls::{decode, encode};
 use crate::config::mount::{self, Mount};
@@ -33,6 +34,11 @@ const CONSTANT_IDS: [(&str, Bson); 5] = [
     ("_MinKey", Bson::MinKey),
     ("_MaxKey", Bson::MaxKey),
 ];
+
+/// The values of `id_type` that only Docent has.
+const JSON: &str = "JSON";
+const UUID: &str = "UUID";
+const MAX_ID_DEPTH: usize = 16;
 
 /// What a path names.
 #[derive(Clone, Debug, PartialEq)]
@@ -242,6 +248,11 @@ pub(crate) fn parse_id(segment: &str, id_type: Option<&str>) -> Result<Bson> {
             .ok()
             .filter(|id| as_number(id).is_some() || matches!(id, Bson::Decimal128(_))),
         "date" => segment.parse().ok().map(|millis| bson::DateTime::from_millis(millis).into()),
+        "uuid" => bson::Uuid::parse_str(segment).ok().map(Bson::from),
+        // An id that has a plainer form is named only by that, since permissions judge the path.
+        "json" => ejson::parse(segment, MAX_ID_DEPTH)
+            .ok()
+            .filter(|id| matches!(render_id(id), Some((_, Some(JSON))))),
         "boolean" => segment.to_lowercase().parse().ok().map(Bson::Boolean),
         // Permissions judge the path, so a parameter must not swap its id for an unrelated one.
         "minkey" | "maxkey" | "null" if !segment.eq_ignore_ascii_case(&id_type) => None,
@@ -249,8 +260,19 @@ pub(crate) fn parse_id(segment: &str, id_type: Option<&str>) -> Result<Bson> {
         "maxkey" => Some(Bson::MaxKey),
         "null" => Some(Bson::Null),
         _ => {
-            let known =
-                ["string_oid", "oid", "string", "number", "date", "boolean", "minkey", "maxkey", "null"];
+            let known = [
+                "string_oid",
+                "oid",
+                "string",
+                "number",
+                "date",
+                "uuid",
+                "json",
+                "boolean",
+                "minkey",
+                "maxkey",
+                "null",
+            ];
             return Err(Error::invalid(format!("`{id_type}` is not an id_type")).suggesting(&id_type, known));
         }
     };
@@ -259,8 +281,9 @@ pub(crate) fn parse_id(segment: &str, id_type: Option<&str>) -> Result<Bson> {
     constant.or(id).ok_or_else(|| Error::invalid(format!("The id `{segment}` is not of id_type {id_type}")))
 }
 
-/// The segment and `id_type` that stand for `id`, if a URL can name it.
+/// The segment and `id_type` that stand for `id`, if a document can have it.
 pub(crate) fn render_id(id: &Bson) -> Option<(String, Option<&'static str>)> {
+    let as_json = || (ejson::to_json(id, JsonMode::Exact), Some(JSON));
     let (segment, id_type) = match id {
         Bson::ObjectId(id) => (id.to_hex(), None),
         Bson::String(text) if text.parse::<bson::oid::ObjectId>().is_ok() => (text.clone(), Some("STRING")),
@@ -269,13 +292,18 @@ pub(crate) fn render_id(id: &Bson) -> Option<(String, Option<&'static str>)> {
             (ejson::to_json(id, JsonMode::Standard), Some("NUMBER"))
         }
         Bson::DateTime(date) => (date.timestamp_millis().to_string(), Some("DATE")),
+        Bson::Array(_) | Bson::RegularExpression(_) | Bson::Undefined => return None,
+        _ if let Some(uuid) = standard_uuid(id) => (uuid.to_string(), Some(UUID)),
         _ => {
-            return CONSTANT_IDS
-                .into_iter()
-                .find(|(_, constant)| constant == id)
-                .map(|(name, _)| (name.to_owned(), None));
+            let constant = CONSTANT_IDS.into_iter().find(|(_, constant)| constant == id);
+            return Some(constant.map_or_else(as_json, |(name, _)| (name.to_owned(), None)));
         }
     };
     let is_constant = CONSTANT_IDS.iter().any(|(name, _)| name.eq_ignore_ascii_case(&segment));
-    if may_be_id(&segment) && !is_constant { Some((segment, id_type)) } else { None }
+    Some(if may_be_id(&segment) && !is_constant { (segment, id_type) } else { as_json() })
+}
+
+/// Whether RESTHeart's URLs can name `id` too.
+pub(crate) fn restheart_names(id: &Bson) -> bool {
+    !matches!(render_id(id), Some((_, Some(JSON | UUID))))
 }

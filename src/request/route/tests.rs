@@ -56,13 +56,17 @@ fn each_path_names_its_target() {
 }
 
 #[test]
-fn ids_that_the_grammar_reserves_have_no_url() {
-    for id in
-        ["", ".", "..", "*", "_meta", "_size", "_indexes", "_aggrs", "_streams", "_notes", "_null", "_TRUE"]
-    {
-        assert_eq!(render_id(&id.into()), None, "{id}");
+fn ids_with_no_plain_form_are_named_in_json() {
+    let reserved =
+        ["", ".", "..", "*", "_meta", "_size", "_indexes", "_aggrs", "_streams", "_notes", "_null", "_TRUE"];
+    for id in reserved.map(Bson::from).into_iter().chain([bson::bson!({"compound": 1})]) {
+        let (segment, id_type) = render_id(&id).unwrap();
+        assert_eq!((parse_id(&segment, id_type).unwrap(), id_type), (id, Some("JSON")));
     }
-    assert_eq!(render_id(&bson::bson!({"compound": 1})), None);
+    // A permission that names `admin` or `7` in a path must not be got around.
+    for second_name in [r#""admin""#, "7", "null", "[1]", "/a/"] {
+        assert!(parse_id(second_name, Some("json")).is_err(), "{second_name}");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::{Client, Cursor};
 
+use crate::base::document::lossy;
 use crate::base::error::Result;
 use crate::base::namespace::Namespace;
 use crate::model::schema::{Fields, values_at};
@@ -74,7 +75,7 @@ async fn read(
     {
         (bytes, count) = (bytes + raw.as_bytes().len(), count + 1);
         // One document that cannot be decoded says nothing about the others.
-        documents.extend(Document::try_from(raw).ok());
+        documents.extend(lossy::document(&raw).ok());
     }
     Ok((documents, bytes < max_bytes && count < size))
 }

@@ -9,12 +9,12 @@ use serde::{Serialize, Serializer};
 use super::SourceFile;
 use crate::base::document::{ETAG, etag_of, path};
 use crate::base::ejson::{JsonMode, to_json};
-use crate::base::namespace::Owner;
-use crate::base::namespace::{Namespace, SCHEMAS};
+use crate::base::namespace::{Namespace, Owner, SCHEMAS};
 use crate::config::settings::Settings;
 use crate::model::escape::{metadata_from_stored, unescape};
+use crate::model::schema::declares_draft;
 
-/// The keywords that the store sets on every schema.
+/// The keywords that the store sets on a schema that declares no draft.
 const STAMPED: [&str; 2] = ["id", "$schema"];
 
 /// Definitions, in the order in which they can be written: each after those that it may refer to.
@@ -42,7 +42,9 @@ impl Definition {
         let body = match key {
             Key::Database(_) | Key::Collection(_) => metadata_from_stored(expanded),
             Key::Schema { .. } => {
-                unescape(expanded).into_iter().filter(|(name, _)| !STAMPED.contains(&name.as_str())).collect()
+                let schema = unescape(expanded);
+                let stamped = if declares_draft(&schema) { &[][..] } else { &STAMPED };
+                schema.into_iter().filter(|(name, _)| !stamped.contains(&name.as_str())).collect()
             }
             Key::App(_) => unescape(expanded),
             Key::Permission(_) => expanded,

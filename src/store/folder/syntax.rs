@@ -7,6 +7,7 @@ use serde_saphyr::UserMessageFormatter;
 
 use super::locate::line_of;
 use crate::base::ejson::{self, JsonMode, SyntaxError};
+use crate::base::yaml;
 
 /// The syntax of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -55,7 +56,10 @@ impl Format {
     pub(super) fn parse(self, bytes: &[u8], max_depth: usize) -> Result<(Document, String), Unreadable> {
         let text = decode(bytes)?;
         let (value, text) = match self {
-            Self::Yaml => (parse_yaml(&text, max_depth)?, text),
+            Self::Yaml => {
+                let text = yaml::with_plain_spaces(&text).into_owned();
+                (parse_yaml(&text, max_depth)?, text)
+            }
             Self::Json => {
                 let text = without_comments(&text);
                 (ejson::parse(&text, max_depth).map_err(|error| unreadable(&error, &text))?, text)

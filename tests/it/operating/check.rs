@@ -160,3 +160,63 @@ rels: [{rel: buyer, type: MANY_TO_ONE, role: OWNING, target-coll: people, ref-fi
         );
     }
 }
+
+#[tokio::test]
+async fn the_predicate_that_check_proposes_admits_any_name() {
+    for name in ["Order Items", "it's", "倉庫 50%", "back\\", "a/b", "two\nlines"] {
+        let folder = Folder::with(&[(
+            "permissions/other.json",
+            r#"{"roles": ["clerk"], "predicate": "path('/none')"}"#,
+        )]);
+        folder.write(
+            "databases/shop/any.json",
+            json!({"_id": name, "mcp": {"enabled": true, "description": "Rows."}}).to_string(),
+        );
+        let found = findings(&offline(&["check", folder.path(), "--json"]).await);
+        let (_, predicate) = found[0]["fix"].as_str().unwrap().split_once("predicate: ").expect(name);
+        folder.write("permissions/fix.json", json!({"roles": ["clerk"], "predicate": predicate}).to_string());
+        assert_eq!(
+            findings(&offline(&["check", folder.path(), "--json"]).await),
+            [json!(0); 0],
+            "{predicate}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_break_spaces_between_keys_and_values_are_spaces() {
+    let folder = Folder::with(&CLEAN);
+    for (name, text) in CLEAN {
+        folder.write(name, text.replace(": ", ":\u{a0}").replace("\n  ", "\n\u{a0} "));
+    }
+    assert_eq!(findings(&offline(&["check", folder.path(), "--json"]).await), [json!(0); 0]);
+}
+
+#[tokio::test]
+async fn a_relation_or_a_join_to_a_missing_collection_is_reported() {
+    let relation = json!({"rel": "by", "type": "MANY_TO_ONE", "role": "OWNING", "target-coll": "suplier", "ref-field": "by"});
+    let join = json!({"uri": "all", "stages": [{"_$unionWith": "archive"}]});
+    let metadata = json!({"rels": [relation], "aggrs": [join]});
+    let app = TestApp::builder()
+        .collection("shop.items", metadata.clone())
+        .collection("shop.suppliers", json!({}))
+        .start()
+        .await;
+    let said = |found: Vec<serde_json::Value>| {
+        Vec::from_iter(found.iter().map(|it| format!("{} {} {}", it["path"], it["message"], it["fix"])))
+    };
+    assert_eq!(
+        said(findings(&app.run(&["check", "--json"]).await)),
+        [
+            r#""rels[0].target-coll" "names shop.suplier, which does not exist" "Did you mean `suppliers`?""#,
+            r#""aggrs[0].stages" "names shop.archive, which does not exist" "Create it, or mend the name.""#
+        ]
+    );
+    let folder = Folder::with(&[("databases/shop/items.json", &metadata.to_string())]);
+    assert_eq!(
+        said(findings(&offline(&["check", folder.path(), "--json"]).await)),
+        [
+            r#""rels[0].target-coll" "names shop.suplier, which has no file in this folder" "Add one, or mend the name.""#
+        ]
+    );
+}

@@ -26,3 +26,22 @@ fn a_file_as_editors_save_it_reads_like_a_clean_one() {
     assert_eq!(read(clean)["admin_password"], "pässwörd");
     assert_eq!(read(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))), read(clean));
 }
+
+#[test]
+fn no_break_spaces_and_quoted_numbers_are_accepted_or_named() {
+    let clean = read("limits:\n  max_pagesize: 200\nadmin_password: a\u{a0}b\n");
+    assert_eq!(clean["admin_password"], "a\u{a0}b");
+    for pasted in [
+        "limits:\n  max_pagesize:\u{a0}200\nadmin_password:\u{a0}a\u{a0}b\n",
+        "limits:\u{a0}\n\u{a0}\u{a0}max_pagesize\u{a0}: 200\u{a0}\nadmin_password: 'a\u{a0}b'\n",
+        "limits: {max_pagesize:\u{a0}200}\nadmin_password: a\u{a0}b\n",
+        "limits:\n  max_pagesize: \"200\"\nadmin_password: a\u{a0}b\n",
+    ] {
+        match Settings::from_yaml(pasted) {
+            Ok(settings) => assert_eq!(serde_json::to_value(settings).unwrap(), clean, "{pasted}"),
+            Err(error) => {
+                assert!(pasted.contains('"') && error.to_string().contains("line 2"), "{pasted}: {error}")
+            }
+        }
+    }
+}

@@ -22,18 +22,18 @@ const ORDERS: &str = "/shop/orders";
 const BUYERS: &str = "/shop/buyers";
 
 /// Metadata that opts in with `aggregate`, with `more` added to its block.
-fn open_with(more: Value) -> Value {
+pub(crate) fn open_with(more: Value) -> Value {
     let mut block = json!({"enabled": true, "description": "Some rows.", "aggregate": true});
     block.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     json!({"mcp": block})
 }
 
-fn open() -> Value {
+pub(crate) fn open() -> Value {
     open_with(json!({}))
 }
 
 /// A server whose hints do not run out of time on a busy machine.
-fn patient() -> TestAppBuilder {
+pub(crate) fn patient() -> TestAppBuilder {
     TestApp::builder().config("limits: {max_hint_ms: 20000, timeout_ms: 30000, calls_per_second: 0}")
 }
 
@@ -75,7 +75,7 @@ fn join_buyers() -> Value {
     json!({"$lookup": {"from": "buyers", "localField": "buyer", "foreignField": "_id", "as": "by"}})
 }
 
-async fn aggregate(agent: &Agent, resource: &str, pipeline: &Value) -> Result<Value, ToolError> {
+pub(crate) async fn aggregate(agent: &Agent, resource: &str, pipeline: &Value) -> Result<Value, ToolError> {
     agent.read(resource, "aggregate", json!({"pipeline": pipeline})).await
 }
 
@@ -84,14 +84,14 @@ async fn rows(agent: &Agent, resource: &str, pipeline: Value) -> Value {
 }
 
 #[track_caller]
-fn refused<T: Debug>(result: Result<T, ToolError>, code: &str) -> ToolError {
+pub(crate) fn refused<T: Debug>(result: Result<T, ToolError>, code: &str) -> ToolError {
     let error = result.expect_err(code);
     assert_eq!(error.code, code, "{error:?}");
     error
 }
 
 /// A result's hints, as one text.
-fn hints(result: &Value) -> String {
+pub(crate) fn hints(result: &Value) -> String {
     Vec::from_iter(result["hints"].as_array().into_iter().flatten().filter_map(Value::as_str)).join("\n")
 }
 
@@ -106,7 +106,7 @@ async fn examined_during(app: &TestApp, work: impl Future) -> i64 {
     entries.iter().filter_map(|entry| entry["docsExamined"].as_i64()).sum()
 }
 
-async fn create_index(app: &TestApp, collection: &str, keys: Value) {
+pub(crate) async fn create_index(app: &TestApp, collection: &str, keys: Value) {
     let index = mongodb::IndexModel::builder().keys(crate::support::document(keys)).build();
     app.mongo.collection(collection).create_index(index).await.unwrap();
 }

@@ -9,6 +9,7 @@ mod joins;
 mod point;
 mod probe;
 mod profile;
+mod sums;
 mod values;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use crate::model::pipeline::{Stage, foreign_collections, stages_of};
 use crate::request::route::{Place, Target};
 
 pub(super) use self::probe::Prober;
+pub(super) use self::sums::explain_sums;
 
 const MAX_HINTS: usize = 2;
 /// The longest body that is looked at for empty facets.

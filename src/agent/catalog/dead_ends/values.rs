@@ -1,7 +1,6 @@
 //! Says what a field holds in place of what was asked for: near values, another type or format, or its range.
 
-use bson::Bson;
-use bson::doc;
+use bson::{Bson, doc};
 
 use super::Inquiry;
 use super::point::Point;
@@ -203,10 +202,8 @@ impl Inquiry<'_> {
 
 /// A day without a time is its midnight, which few rows have.
 fn day_for_midnight(guesses: &[Bson]) -> Option<String> {
-    const DAY_MS: i64 = 24 * 60 * 60 * 1000;
-    let midnight =
-        guesses.iter().filter_map(Bson::as_datetime).find(|at| at.timestamp_millis() % DAY_MS == 0)?;
-    let day = doc! { "$gte": dates::format(*midnight)?, "$lt": dates::format(midnight.saturating_add_millis(DAY_MS))? };
+    let midnight = *guesses.iter().filter_map(Bson::as_datetime).find(|at| dates::is_midnight(**at))?;
+    let day = doc! { "$gte": dates::format(midnight)?, "$lt": dates::format(dates::next_day(midnight))? };
     Some(format!("A day alone is its midnight; the whole day is {}.", quote(&day.into())))
 }
 

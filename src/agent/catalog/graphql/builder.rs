@@ -5,12 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use http::Method;
 
 use super::outline::Outline;
-use crate::agent::catalog::view::{View, examples_of};
+use crate::agent::catalog::view::{View, depending, examples_of};
 use crate::agent::mcp::McpResource;
 use crate::api::actions::RunGraphQl;
 use crate::base::error::{Error, Result};
 use crate::model::graphql::{App, Service};
-use crate::request::description::Action;
 use crate::request::route::Route;
 
 /// The app's catalog entry, if it has opted in and the caller may reach it.
@@ -22,7 +21,7 @@ pub(super) fn build(view: View<'_>, route: &Route, app: &App) -> Option<McpResou
     let mut revision = DefaultHasher::new();
     (block.revision, app.stored.get_str("schema").ok(), &queries).hash(&mut revision);
 
-    let action = Action { depends_on: standing.depends_on, ..RunGraphQl::describe(&queries) };
+    let action = depending(RunGraphQl::describe(&queries), &standing);
     let sdl = service.sdl();
     let keywords =
         sdl.types.keys().flat_map(|name| sdl.fields(name)).map(|field| field.name.clone()).collect();

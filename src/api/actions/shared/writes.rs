@@ -8,9 +8,10 @@ use crate::access::acl::Grant;
 use crate::api::context::{ActionContext, not_allowed};
 use crate::api::input::Input;
 use crate::api::operation::Operation;
-use crate::base::document::{ETAG, Update, as_number, find_key, path, single};
+use crate::base::document::{ETAG, Update, find_key, is_same_value, path, single};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::{PROPERTIES, SCHEMAS};
+use crate::model::escape::{Dots, escape};
 use crate::request::operation::{Mutation, Precondition, Write, WriteMode};
 
 /// RESTHeart metadata that changes what a write stores, and that Docent does not apply.
@@ -123,7 +124,11 @@ pub(crate) fn whole_document(mut body: Document) -> Result<Document> {
 }
 
 /// [`whole_document`], with an `_id` that a collection can hold.
-pub(crate) fn storable(body: Document, mode: WriteMode) -> Result<Document> {
+pub(crate) fn storable(mut body: Document, mode: WriteMode, context: &ActionContext<'_>) -> Result<Document> {
+    if context.collection()?.ns.coll == SCHEMAS {
+        // Keywords such as `$schema` are no operators.
+        body = escape(body, Dots::Kept);
+    }
     let document = whole_document(body)?;
     match document.get("_id") {
         Some(Bson::Array(_) | Bson::RegularExpression(_) | Bson::Undefined) => {
@@ -143,10 +148,9 @@ pub(crate) fn storable(body: Document, mode: WriteMode) -> Result<Document> {
 }
 
 pub(crate) fn check_same_id(in_url: &Bson, in_body: &Bson) -> Result<()> {
-    let integer = |id: &Bson| id.as_i64().or(id.as_i32().map(i64::from));
-    let is_same = match (integer(in_body), integer(in_url)) {
-        (Some(one), Some(other)) => one == other,
-        _ => in_body == in_url || as_number(in_body).is_some_and(|number| as_number(in_url) == Some(number)),
-    };
-    if is_same { Ok(()) } else { Err(Error::invalid("The body's `_id` is not the one in the URL")) }
+    if is_same_value(in_url, in_body) {
+        Ok(())
+    } else {
+        Err(Error::invalid("The body's `_id` is not the one in the URL"))
+    }
 }

@@ -1,0 +1,111 @@
+//! Orders that a read must keep, and pages of rows whose ids repeat.
+
+use serde_json::{Value, json};
+
+use super::{column, create, query};
+use crate::questions::{aggregate, create_index, open, patient};
+use crate::support::Agent;
+use crate::support::definitions::may_read;
+
+/// One field of every row, by following cursors.
+async fn paged(agent: &Agent, resource: &str, args: Value, field: &str) -> Vec<Value> {
+    let (mut values, mut cursor) = (Vec::new(), Value::Null);
+    loop {
+        let call = json!({"resource": resource, "action": "query", "args": args, "cursor": cursor});
+        let mut page = agent.tool("read_api", call).await.unwrap();
+        values.extend(column(&page, field).as_array().unwrap().clone());
+        cursor = page["next_cursor"].take();
+        if cursor.is_null() {
+            return values;
+        }
+    }
+}
+
+fn sorted(mut values: Vec<Value>) -> Vec<Value> {
+    values.sort_by_key(Value::as_i64);
+    values
+}
+
+#[tokio::test]
+async fn near_gives_the_nearest_first_wherever_it_stands() {
+    let place = |id: i32, x: i32| json!({"_id": id, "open": id != 2, "loc": {"type": "Point", "coordinates": [x, 0]}, "xy": [x, 0]});
+    let near = json!({"loc": {"$near": {"$geometry": {"type": "Point", "coordinates": [0, 0]}, "$maxDistance": 400_000}}});
+    let mapping = json!({"db": "shop", "collection": "places", "find": {"xy": {"_$near": [0, 0]}}});
+    let graph = json!({"_id": "map", "descriptor": {"uri": "map", "enabled": true},
+        "schema": "type Place { _id: Int } type Query { near: [Place] }", "mappings": {"Query": {"near": mapping}}});
+    let mut only_open = may_read("clerk", "/shop/places");
+    only_open["mongo"] = json!({"readFilter": {"open": true}, "projectResponse": {"xy": 0}});
+    let app = patient()
+        .collection("shop.places", open())
+        .documents("shop.places", json!([place(1, 2), place(2, 1), place(3, 3), place(4, 9)]))
+        .documents("restheart.gql-apps", graph)
+        .user("clerk", &["clerk"])
+        .permission(only_open)
+        .start()
+        .await;
+    create_index(&app, "shop.places", json!({"loc": "2dsphere"})).await;
+    create_index(&app, "shop.places", json!({"xy": "2d"})).await;
+    for (caller, expected) in [(app.admin(), json!([2, 1, 3])), (app.user("clerk"), json!([1, 3]))] {
+        let agent = caller.agent().await;
+        assert_eq!(
+            json!(paged(&agent, "/shop/places", json!({"filter": near, "pagesize": 1}), "_id").await),
+            expected
+        );
+        let staged = aggregate(&agent, "/shop/places", &json!([{"$match": near}])).await.unwrap();
+        assert_eq!(
+            (column(&staged, "_id"), staged["body"][0].get("docentDistance")),
+            (expected.clone(), None)
+        );
+        let counted = agent.read("/shop/places", "size", json!({"filter": near})).await.unwrap();
+        assert_eq!(counted["body"]["_size"], expected.as_array().unwrap().len());
+        assert_eq!(
+            column(&json!({"body": caller.get("/shop/places").query("filter", &near).await.json()}), "_id"),
+            expected
+        );
+    }
+    let reply = app.admin().post("/graphql/map", json!({"query": "{near{_id}}"})).await.expect(200).json();
+    assert_eq!(column(&json!({"body": reply["data"]["near"]}), "_id"), json!([2, 1, 3, 4]));
+}
+
+#[tokio::test]
+async fn a_view_keeps_its_order_and_pages_give_each_row_once() {
+    let order = |id: i32| json!({"_id": id, "rank": id * 7 % 10, "even": id % 2 == 0, "line": [id * 3, id * 3 + 1, id * 3 + 2]});
+    let app = patient().documents("shop.orders", (0..10).map(order).collect()).start().await;
+    let view = |on: &str, stages: Value| json!({"viewOn": on, "pipeline": stages});
+    create(&app, "ranked", view("orders", json!([{"$sort": {"rank": 1}}]))).await;
+    create(&app, "above", view("ranked", json!([{"$project": {"rank": 1}}]))).await;
+    create(&app, "lines", view("orders", json!([{"$unwind": "$line"}]))).await;
+    create(&app, "tied", view("lines", json!([{"$sort": {"even": 1}}]))).await;
+    create(&app, "series", json!({"timeseries": {"timeField": "at"}})).await;
+    let reading = |line: i32| json!({"_id": line / 3, "line": line, "at": {"$date": "2025-01-01T00:00:00Z"}});
+    app.mongo.insert("shop.series", (0..30).map(reading).collect()).await;
+
+    let (admin, agent) = (app.admin(), app.admin().agent().await);
+    let up_to = |end: i32| Vec::from_iter((0..end).map(Value::from));
+    for resource in ["/shop/ranked", "/shop/above"] {
+        assert_eq!(paged(&agent, resource, json!({"pagesize": 4}), "rank").await, up_to(10));
+        assert_eq!(
+            column(&query(&agent, resource, json!({"sort": "-rank", "pagesize": 1})).await, "rank"),
+            json!([9])
+        );
+    }
+    for resource in ["/shop/lines", "/shop/tied", "/shop/series"] {
+        for args in [
+            json!({"pagesize": 4}),
+            json!({"pagesize": 1}),
+            json!({"pagesize": 4, "sort": "even", "keys": "line"}),
+        ] {
+            assert_eq!(
+                sorted(paged(&agent, resource, args.clone(), "line").await),
+                up_to(30),
+                "{resource} {args}"
+            );
+        }
+        let mut lines = Vec::new();
+        for page in 1..=8 {
+            let rows = admin.get(resource).query("pagesize", 4).query("page", page).await.json();
+            lines.extend(rows.as_array().unwrap().iter().map(|row| row["line"].clone()));
+        }
+        assert_eq!(sorted(lines), up_to(30), "{resource}");
+    }
+}
