@@ -120,7 +120,14 @@ impl ToolRequest {
 
     pub async fn run(self, api: &Arc<Api>) -> Result<Answer> {
         let Self { call, arguments, mut hints } = self;
-        let mut answer = match api.run(call).await? {
+        let outcome = api.run(call).await.map_err(|error| {
+            // A slip that was noticed may be why MongoDB refuses.
+            if error.server_text.is_some() && error.hint().is_none() && !hints.always.is_empty() {
+                return error.with_hint(hints.always.join(" "));
+            }
+            error
+        });
+        let mut answer = match outcome? {
             Outcome::Data(Data { json, is_empty, total, next_cursor, hints, link, .. }) => Answer {
                 result: CallResult { total, next_cursor, hints, link, ..CallResult::of_json(json) },
                 is_empty,

@@ -322,7 +322,8 @@ impl McpAware for MongoProvider {
                 more = found;
             }
             more.extend(held_back.if_empty);
-        } else if call.args.contains_key("pipeline") && call.cursor.is_none() {
+        }
+        if !is_empty && call.args.contains_key("pipeline") && call.cursor.is_none() {
             more.extend(Box::pin(dead_ends::explain_sums(&self.api, &asked, &known, &result)).await);
         }
         for hint in more {

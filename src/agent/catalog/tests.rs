@@ -159,8 +159,9 @@ fn check((path, action, args): Sent, cursor: Option<String>) {
         confirm: None,
         idempotency_key: None,
     };
-    let typed =
-        ToolRequest::read(settings, extensions, principal, &call, &KnownFields::default()).unwrap().call;
+    let typed = ToolRequest::read(settings, extensions, principal, &call, &KnownFields::default(), None)
+        .unwrap()
+        .call;
 
     let sent = Request::from_http(received(typed.request.http()), &settings.mounts).unwrap();
     let context = ActionContext {

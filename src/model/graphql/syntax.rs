@@ -30,6 +30,9 @@ pub(super) fn parse_schema(text: &str) -> Result<ServiceDocument, SyntaxError> {
     Ok(async_graphql_parser::parse_schema(screen(text)?)?)
 }
 
+/// Pasted text often has no-break spaces.
+const BLANKS: [char; 3] = [' ', '\t', '\u{a0}'];
+
 /// Refuses text that nests too deep, and closes up types such as `[ Item ] !`, which the parser wants unspaced.
 fn screen(text: &str) -> Result<String, SyntaxError> {
     let mut screened = String::with_capacity(text.len());
@@ -44,7 +47,12 @@ fn screen(text: &str) -> Result<String, SyntaxError> {
         match first {
             '{' | '[' | '(' => depth += 1,
             '}' | ']' | ')' => depth = depth.saturating_sub(1),
-            ' ' | '\t' if screened.ends_with('[') || rest.starts_with([']', '!']) => continue,
+            _ if BLANKS.contains(&first) => {
+                if !screened.ends_with('[') && !rest.starts_with([']', '!']) {
+                    screened.extend(token.chars().map(|_| ' '));
+                }
+                continue;
+            }
             _ => {}
         }
         if depth > MAX_NESTING {
@@ -67,7 +75,7 @@ fn token_length(text: &str, first: char) -> Option<usize> {
         }
         '"' => string_end(text, "\"", |rest| rest.starts_with(b"\\"), 2),
         '#' => text.find(['\n', '\r']).or(Some(text.len())),
-        ' ' | '\t' => text.find(|next| next != ' ' && next != '\t').or(Some(text.len())),
+        _ if BLANKS.contains(&first) => text.find(|next| !BLANKS.contains(&next)).or(Some(text.len())),
         _ => Some(first.len_utf8()),
     }
 }

@@ -24,7 +24,7 @@ async fn a_slip_in_a_filter_is_mended_or_named_in_a_query_and_in_a_stage() {
         (json!({"at": {"$lt": "ISODate('2025-01-05')"}}), json!([1]), "was converted"),
         (json!({"at": {"$ne": "yesterday"}}), json!([1, 2, 3]), "cannot be read as a date"),
         (json!({"at": {"$gte": week_ago}}), json!([]), "Outside `$expr`, `$dateSubtract`"),
-        (json!({"n": {"$nin": [{"$add": [1, 1]}]}}), json!([1, 2, 3]), "Outside `$expr`, `$add`"),
+        (json!({"n": {"$ne": {"$add": [1, 1]}}}), json!([1, 2, 3]), "Outside `$expr`, `$add`"),
         (json!({"name": {"$regex": "/acme/i"}}), json!([1, 3]), "(?i)acme"),
         (json!({"name": {"$not": {"$regex": "/^ACME$/", "$options": "i"}}}), json!([2, 3]), "was in slashes"),
         (
@@ -58,7 +58,7 @@ async fn a_slip_in_a_filter_is_mended_or_named_in_a_query_and_in_a_stage() {
             expect_hint(&result, words);
         }
     }
-    for filter in [json!({"at": week_ago}), json!({"$gt": ["$n", 1]})] {
+    for filter in [json!({"at": week_ago}), json!({"$gt": ["$n", 1]}), json!({"at": {"$in": [week_ago]}})] {
         assert!(
             refused(admin.read(ORDERS, "size", json!({"filter": filter})).await, "invalid_argument")
                 .mentions("`$expr`")

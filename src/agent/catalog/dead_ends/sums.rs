@@ -42,7 +42,12 @@ pub(crate) async fn explain_sums(
     sums.retain(|sum| !shows_amount(&result.body, &sum.name) && sum.is_in_doubt(known));
     let (prober, mut hints) = (Prober::new(api, gate), Vec::new());
     for sum in sums.iter().take(MAX_SUMS) {
-        hints.extend(sum.explain(&prober).await);
+        let cause = match sum.probe(&prober).await {
+            Some(cause) => cause,
+            None => sum.guess(known),
+        };
+        let nothing = if sum.operator == "$sum" { "0" } else { "null" };
+        hints.extend(cause.map(|cause| format!("`{}` can only be {nothing}: {cause}", sum.name)));
     }
     hints
 }
@@ -90,9 +95,19 @@ fn shows_amount(json: &str, name: &str) -> bool {
 }
 
 impl Sum {
-    /// Repair has already named an operand of another type.
+    fn origin(&self) -> Origin {
+        Tracer::new(&mut ()).expression(&mut self.operand.clone(), &self.point.rows())
+    }
+
+    fn operand_name(&self) -> String {
+        self.operand
+            .as_str()
+            .map_or_else(|| "its operand".to_owned(), |field| format!("`{}`", field.trim_start_matches('$')))
+    }
+
+    /// Repair has already named an operand that is misspelt or has another type.
     fn is_in_doubt(&self, known: &KnownFields) -> bool {
-        let origin = Tracer::new(&mut ()).expression(&mut self.operand.clone(), &self.point.rows());
+        let origin = self.origin();
         let is_misspelt = origin.stored().is_some_and(|field| {
             known.of_collection(&field.collection).is_some_and(|known| known.meant_by(&field.path).is_some())
         });
@@ -102,8 +117,22 @@ impl Sum {
         !is_misspelt && !is_constant && known.type_of(&origin).is_none_or(FieldType::is_numeric)
     }
 
-    async fn explain(&self, prober: &Prober<'_>) -> Option<String> {
-        let Self { point, name, operator, operand, is_over_rows } = self;
+    /// The cause, as far as it is known without reading every row.
+    fn guess(&self, known: &KnownFields) -> Option<String> {
+        let is_missing = match self.origin() {
+            Origin::Stored(field) => known.of_collection(&field.collection)?.is_unseen(&field.path),
+            origin => matches!(origin, Origin::Absent),
+        };
+        if is_missing {
+            Some(format!("no row that was looked at has {}.", self.operand_name()))
+        } else {
+            None
+        }
+    }
+
+    /// Why it finds no number, or that it finds some. `None` if MongoDB could not tell in time.
+    async fn probe(&self, prober: &Prober<'_>) -> Option<Option<String>> {
+        let Self { point, operator, operand, is_over_rows, .. } = self;
         // Numbers sort before all else, so an array's least element is a number if any is.
         let value = if *is_over_rows { operand.clone() } else { doc! { "$min": operand }.into() };
         let present = doc! { "$match": { "type": { "$nin": ["missing", "null"] } } };
@@ -117,11 +146,9 @@ impl Sum {
         let types: Vec<FieldType> =
             found.iter().filter_map(|row| FieldType::named(row.get_str("_id").ok()?)).collect();
         if types.iter().any(|kind| kind.is_numeric()) {
-            return None;
+            return Some(None);
         }
-        let what = operand
-            .as_str()
-            .map_or_else(|| "its operand".to_owned(), |field| format!("`{}`", field.trim_start_matches('$')));
+        let what = self.operand_name();
         let cause = if types.contains(&FieldType::Array) && *is_over_rows {
             let meant = doc! { *operator: { *operator: operand } };
             format!(
@@ -135,8 +162,8 @@ impl Sum {
         } else if prober.has_rows(point).await? {
             format!("no row has a number in {what}.")
         } else {
-            return None;
+            return Some(None);
         };
-        Some(format!("`{name}` can only be {}: {cause}", if *operator == "$sum" { "0" } else { "null" }))
+        Some(Some(cause))
     }
 }
