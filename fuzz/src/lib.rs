@@ -7,6 +7,8 @@ mod base {
     pub mod document;
     pub mod ejson;
     pub mod error;
+    pub mod ids;
+    pub mod lossy;
     pub mod namespace;
     pub mod nearest;
     pub mod urls;
@@ -20,6 +22,7 @@ mod predicate;
 #[path = "../../src/request"]
 mod request {
     pub mod http;
+    pub mod id;
     pub mod route;
 }
 
@@ -28,7 +31,8 @@ use base::namespace::Namespace;
 use base::urls::{encode, parse_query};
 use config::mount::Mount;
 use request::http::HttpRequest;
-use request::route::{Place, Route, Target, render_id};
+use request::id::render_id;
+use request::route::{Place, Route, Target};
 
 const MAX_DEPTH: usize = 100;
 

@@ -9,7 +9,8 @@ use crate::base::crypto::{Digest, digest};
 use crate::base::error::{Error, Result};
 use crate::config::mount::Mount;
 use crate::request::http::{HttpForm, HttpRequest};
-use crate::request::route::{Place, Route, render_id};
+use crate::request::id::render_id;
+use crate::request::route::{Place, Route};
 
 /// Parameters that say how much to return and in what form, so a cursor stays good when they change.
 const NOT_BINDING: [&str; 8] =

@@ -5,7 +5,6 @@ use bson::uuid::UuidRepresentation;
 use bson::{Binary, Bson, Uuid};
 
 use super::ejson;
-use super::likeness::plain_text;
 
 /// The byte orders that old drivers stored UUIDs in, under the binary subtype 3.
 const LEGACY_ORDERS: [UuidRepresentation; 3] =
@@ -62,7 +61,7 @@ pub(crate) fn equivalents(id: &Bson) -> Vec<Bson> {
 /// [`equivalents`], and a whole number as text or the reverse, which one collection may hold as two ids.
 pub(crate) fn lookalikes(id: &Bson) -> Vec<Bson> {
     let other = match id {
-        Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) => plain_text(id).map(Bson::String),
+        Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) => Some(id.to_string().into()),
         Bson::String(text) => {
             ejson::parse(text, 0).ok().filter(|id| matches!(id, Bson::Int32(_) | Bson::Int64(_)))
         }

@@ -6,6 +6,7 @@ pub(crate) mod ejson;
 pub(crate) mod error;
 pub(crate) mod ids;
 pub(crate) mod likeness;
+pub(crate) mod lossy;
 pub(crate) mod metrics;
 pub(crate) mod names;
 pub(crate) mod namespace;

@@ -4,6 +4,7 @@ pub(crate) mod action_list;
 pub(crate) mod budget;
 pub(crate) mod description;
 pub(crate) mod http;
+pub(crate) mod id;
 pub(crate) mod operation;
 pub(crate) mod outcome;
 pub(crate) mod profile;

@@ -39,9 +39,9 @@ const USERS_OF_CRATES: &[(&str, &[&str])] = &[
 
 /// Modules that may import less than their layer allows: only these.
 const NARROWER: &[(&str, &[&str])] = &[
-    ("base::ejson", &[]),
+    ("base::ejson", &["base::lossy"]),
     ("access::auth", &["base", "config", "store"]),
-    ("agent::mcp", &["base", "config", "request::description", "access::auth"]),
+    ("agent::mcp", &["base", "config", "request::description", "request::id", "access::auth"]),
 ];
 
 /// A path that a module's code names.

@@ -15,7 +15,7 @@ use crate::model::permission::{
 };
 use crate::model::predicate::Expression;
 use crate::request::http::HttpRequest;
-use crate::request::route::may_be_id;
+use crate::request::id::may_be_id;
 
 /// Parameters that do another's job, and so count as it too.
 const STAND_INS: [(&str, &str); 10] = [

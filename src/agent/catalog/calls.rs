@@ -25,9 +25,10 @@ use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::config::settings::Settings;
 use crate::request::http::HttpForm;
+use crate::request::id::restheart_names;
 use crate::request::outcome::{Data, Preview, WriteOutcome, Written};
 use crate::request::profile::{AuditedCall, BatchWrites, FilteredWrites, Idempotency, Profile, WritePolicy};
-use crate::request::route::{Place, Route, Target, restheart_names};
+use crate::request::route::{Place, Route, Target};
 use crate::store::records::{AuditOutcome, AuditRecord};
 
 const CONFIRM_HINT: &str =

@@ -12,7 +12,7 @@ use crate::base::ejson::{JsonMode, to_value};
 use crate::base::error::{Error, ErrorCode, Result};
 use crate::base::urls::parse_query;
 use crate::request::description::Action;
-use crate::request::route::parse_id;
+use crate::request::id::parse_id;
 
 const JSON: &str = "application/json";
 const PAGE: usize = 100;

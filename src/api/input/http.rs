@@ -13,8 +13,9 @@ use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
 use crate::model::pipeline::{OperatorPolicy, Position, unquote, unquote_keys};
 use crate::request::http::{HttpRequest, parse_object};
+use crate::request::id::parse_id;
 use crate::request::operation::{Concerns, Counting, Layout, Precondition, WriteMode};
-use crate::request::route::{Place, Route, Target, parse_id};
+use crate::request::route::{Place, Route, Target};
 
 /// RESTHeart parameters that Docent lacks. Ignoring one would change what its request means.
 const UNSUPPORTED: [(&str, &str); 3] =

@@ -1,7 +1,6 @@
 //! Pure helpers on BSON documents: dotted paths, projections and update operators.
 
 pub(crate) mod bulk;
-pub(crate) mod lossy;
 mod mask;
 pub(crate) mod path;
 mod projection;

@@ -3,7 +3,8 @@
 use bson::error::Result;
 use bson::{Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::{as_number, lossy, path};
+use super::{as_number, path};
+use crate::base::lossy;
 
 /// Fields to keep, or fields to drop. `_id` is not special.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -227,7 +227,8 @@ impl<'a> Reader<'a> {
         let is_plain = arguments.as_ref().is_ok_and(|arguments| arguments.len() <= 1)
             && !name.contains('.')
             && !matches!(self.peek(), Some('.' | '+' | '-' | '*'));
-        if shell::is_date(name) && !is_plain {
+        let is_too_deep = arguments.as_ref().is_err_and(|error| matches!(error.cause, Cause::TooDeep(_)));
+        if shell::is_date(name) && !is_plain && !is_too_deep {
             return Err(self.malformed(start, shell::computed_date()));
         }
         shell::construct(name, arguments?).map_err(|what| self.malformed(start, what))

@@ -5,7 +5,6 @@ use bson::uuid::UuidRepresentation;
 use bson::{Binary, Bson, Uuid, doc};
 
 use super::{dates, wrappers};
-use crate::base::document::as_number;
 
 pub(super) fn constant(name: &str) -> Result<Bson, String> {
     Ok(match name {
@@ -133,7 +132,7 @@ fn vector(name: &str, numbers: &[Bson]) -> Option<Vector> {
     match name {
         "Binary.fromFloat32Array" => numbers
             .iter()
-            .map(|number| Some(as_number(number)? as f32))
+            .map(|number| text_of(number).parse().ok())
             .collect::<Option<_>>()
             .map(Vector::Float32),
         "Binary.fromInt8Array" => {

@@ -8,7 +8,7 @@ use bson::error::Result;
 use bson::{Bson, DateTime, RawBson, RawBsonRef, RawDocument};
 
 use super::{dates, wrappers};
-use crate::base::document::lossy;
+use crate::base::lossy;
 
 /// The largest integer that JavaScript reads exactly.
 pub(crate) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;

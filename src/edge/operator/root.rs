@@ -15,7 +15,8 @@ use crate::config::settings::Settings;
 use crate::edge::node::{Docent, Node, Purpose};
 use crate::model::snapshot::Snapshot;
 use crate::request::http::HttpRequest;
-use crate::request::route::{Place, Route, Target, render_id};
+use crate::request::id::render_id;
+use crate::request::route::{Place, Route, Target};
 
 /// A node that can name everything in the cluster, whatever mounts the server has.
 pub(crate) async fn connect(settings: Settings, purpose: Purpose) -> anyhow::Result<Arc<Node>> {

@@ -16,9 +16,9 @@ use crate::base::error::{Error, Result};
 use crate::base::urls::encode;
 use crate::config::settings::Settings;
 use crate::request::http::HttpRequest;
+use crate::request::id::render_id;
 use crate::request::operation::Counting;
 use crate::request::outcome::{Counts, Data, Defined, FailureCause, WriteFailure, Written};
-use crate::request::route::render_id;
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {

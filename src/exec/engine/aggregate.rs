@@ -55,10 +55,12 @@ impl Engine {
             }
         }
         if more && (rows.count() == 0 || !continues) {
-            return Err(rows.overflow(&rows.bulk_advice(Remedy::Unset).unwrap_or_else(|| USE_PROJECT.into())));
+            return Err(
+                rows.overflow(&rows.bulk_advice(Remedy::Project).unwrap_or_else(|| USE_PROJECT.into()))
+            );
         }
         let next_cursor = if more { Some(self.cursor(job, &start.skipping(rows.count()))?) } else { None };
-        Ok(Data { next_cursor, hints: Vec::from_iter(rows.bulk_advice(Remedy::Unset)), ..rows.finish() })
+        Ok(Data { next_cursor, hints: Vec::from_iter(rows.bulk_advice(Remedy::Project)), ..rows.finish() })
     }
 
     /// Has MongoDB read one `stage` with no rows to run it on, so that what it says can quote no stored value.

@@ -3,10 +3,10 @@
 use bson::{Bson, RawBsonRef, RawDocument};
 use indexmap::IndexSet;
 
-use crate::base::document::lossy;
 use crate::base::ejson::{JsonMode, write_value};
 use crate::base::error::{Error, Result};
 use crate::base::likeness::plain_text;
+use crate::base::lossy;
 
 const MAX_COLUMNS: usize = 2000;
 /// Tells a spreadsheet that the file is UTF-8.

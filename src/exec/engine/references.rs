@@ -3,9 +3,10 @@
 use bson::{Bson, Document, RawDocument, doc};
 
 use crate::access::acl::Expansion;
-use crate::base::document::{is_same_value, lossy, path, single};
+use crate::base::document::{is_same_value, path, single};
 use crate::base::error::Result;
 use crate::base::ids::lookalikes;
+use crate::base::lossy;
 use crate::model::pipeline::check_is_data;
 
 /// The values of a relation's own field in one parent.

@@ -4,10 +4,11 @@ use bson::RawDocument;
 
 use super::Job;
 use super::table::Table;
+use crate::base::document::Projection;
 use crate::base::document::bulk::bulky_fields;
-use crate::base::document::{Projection, lossy};
 use crate::base::ejson::{JsonMode, to_json, write_document};
 use crate::base::error::{Error, Result};
+use crate::base::lossy;
 use crate::request::operation::Layout;
 use crate::request::outcome::Data;
 use crate::request::profile::ResultPolicy;
@@ -16,7 +17,7 @@ use crate::request::profile::ResultPolicy;
 #[derive(Clone, Copy)]
 pub(crate) enum Remedy {
     Keys,
-    Unset,
+    Project,
 }
 
 /// A JSON array in the making.
@@ -85,7 +86,9 @@ impl Rows {
         let dropped = to_json(&Projection::new(false, self.bulky.clone()).to_flags("").into(), self.mode);
         let how = match remedy {
             Remedy::Keys => format!("`keys`: {dropped}"),
-            Remedy::Unset => format!("a last stage {{\"$project\":{dropped}}}"),
+            Remedy::Project => {
+                format!("a last stage {{\"$project\":{dropped}}}, which does what `keys` does for a query")
+            }
         };
         Some(format!("Most of a document is `{}`. To leave that out, use {how}.", self.bulky.join("` and `")))
     }

@@ -3,9 +3,9 @@
 use bson::RawDocument;
 use indexmap::IndexSet;
 
-use crate::base::document::lossy;
 use crate::base::ejson::{JsonMode, to_json, write_value};
 use crate::base::error::Result;
+use crate::base::lossy;
 
 const FRAME: &str = r#"{"columns":[],"rows":[]}"#;
 const NO_VALUE: &str = "null";

@@ -5,9 +5,9 @@ use futures::TryStreamExt;
 
 use super::{Engine, Job, Rows};
 use crate::access::acl::Authorized;
-use crate::base::document::lossy;
 use crate::base::error::Result;
 use crate::base::likeness::Guess;
+use crate::base::lossy;
 use crate::model::pipeline::{VALUE, value_stages, with_geo_near};
 use crate::request::operation::CountValues;
 use crate::request::outcome::Data;

@@ -6,9 +6,10 @@ use bson::{Bson, RawDocument, RawDocumentBuf};
 use bytes::Bytes;
 
 use super::id::Ids;
-use crate::base::document::{elements, lossy, path};
+use crate::base::document::{elements, path};
 use crate::base::ejson::{JsonMode, write_document};
 use crate::base::error::Result;
+use crate::base::lossy;
 
 /// What MongoDB sends when the collection itself goes. The stream then ends with a reason.
 const ENDINGS: [&str; 4] = ["drop", "rename", "dropDatabase", "invalidate"];

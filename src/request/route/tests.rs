@@ -7,10 +7,11 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::{Place, Route, Target, parse_id, render_id};
+use super::{Place, Route, Target};
 use crate::base::namespace::Namespace;
 use crate::config::mount::Mount;
 use crate::request::http::HttpRequest;
+use crate::request::id::{parse_id, render_id};
 
 fn mounts(pairs: &[(&str, &str)]) -> Vec<Mount> {
     let mount = |(what, place): &(&str, &str)| serde_json::from_value(json!({"what": what, "where": place}));

@@ -6,8 +6,8 @@ use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::{Client, Cursor};
 
-use crate::base::document::lossy;
 use crate::base::error::Result;
+use crate::base::lossy;
 use crate::base::namespace::Namespace;
 use crate::model::schema::{Fields, values_at};
 use crate::store::server_error::is_refusal;

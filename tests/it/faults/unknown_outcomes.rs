@@ -90,10 +90,11 @@ async fn a_management_request_that_is_cut_off_has_an_unknown_outcome() {
         .database("attic", json!({}))
         .start()
         .await;
+    app.script("PUT /shop/items/_indexes/m {keys: {m: 1}} => 201").await;
     let mut wrong = Vec::new();
     for (command, method, path, body) in [
         ("createIndexes", Method::PUT, "/shop/items/_indexes/n", json!({"keys": {"n": 1}})),
-        ("dropIndexes", Method::DELETE, "/shop/items/_indexes/n", Value::Null),
+        ("dropIndexes", Method::DELETE, "/shop/items/_indexes/m", Value::Null),
         ("update", Method::PUT, "/shop/old", json!({"owner": "ann"})),
         ("update", Method::PATCH, "/shop/old", json!({"owner": "ann"})),
         ("update", Method::PATCH, "/shop", json!({"owner": "ann"})),

@@ -177,7 +177,7 @@ async fn the_predicate_that_check_proposes_admits_any_name() {
         folder.write("permissions/fix.json", json!({"roles": ["clerk"], "predicate": predicate}).to_string());
         assert_eq!(
             findings(&offline(&["check", folder.path(), "--json"]).await),
-            [json!(0); 0],
+            Vec::<serde_json::Value>::new(),
             "{predicate}"
         );
     }
@@ -189,7 +189,10 @@ async fn no_break_spaces_between_keys_and_values_are_spaces() {
     for (name, text) in CLEAN {
         folder.write(name, text.replace(": ", ":\u{a0}").replace("\n  ", "\n\u{a0} "));
     }
-    assert_eq!(findings(&offline(&["check", folder.path(), "--json"]).await), [json!(0); 0]);
+    assert_eq!(
+        findings(&offline(&["check", folder.path(), "--json"]).await),
+        Vec::<serde_json::Value>::new()
+    );
 }
 
 #[tokio::test]

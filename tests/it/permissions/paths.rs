@@ -64,7 +64,7 @@ async fn an_id_given_to_a_tool_never_changes_the_target() {
     for id in ["_meta", "_size", "_indexes", "*", "..", ".", ""] {
         for action in ["get", "delete"] {
             let refusal = agent.call("/shop/items", action, json!({"id": id})).await.unwrap_err();
-            assert_eq!(refusal.code, "invalid_argument", "{action} {id}");
+            assert_eq!(refusal.code, "not_found", "{action} {id}");
         }
     }
     for id in odd_ids {
