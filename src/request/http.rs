@@ -11,7 +11,6 @@ use crate::base::document::all_of;
 use crate::base::ejson;
 use crate::base::error::{Error, ErrorCase, Result};
 use crate::base::urls::{encode, parse_query};
-use crate::request::operation::Layout;
 
 const MAX_PARAMETERS: usize = 200;
 
@@ -96,12 +95,6 @@ impl HttpRequest {
     pub fn add_object(&mut self, name: &str, object: &Document) {
         if !object.is_empty() {
             self.add(name, Some(ejson::to_json(&object.into(), ejson::JsonMode::Exact)));
-        }
-    }
-
-    pub fn add_layout(&mut self, layout: Layout) {
-        if layout == Layout::Table {
-            self.add("format", Some("table"));
         }
     }
 

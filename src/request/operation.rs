@@ -119,6 +119,13 @@ pub(crate) enum Layout {
     Table,
 }
 
+impl Layout {
+    /// The value of `format` that asks for it, if it needs one.
+    pub fn parameter(self) -> Option<&'static str> {
+        if self == Self::Table { Some("table") } else { None }
+    }
+}
+
 /// Counts the distinct values of a field.
 #[derive(Debug)]
 pub(crate) struct CountValues {

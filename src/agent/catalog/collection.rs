@@ -6,7 +6,8 @@ use std::sync::Arc;
 use http::Method;
 use serde_json::{Map, Value, json};
 
-use super::known_fields::{KnownFields, ValuesTold};
+use super::field_list::ValuesTold;
+use super::known_fields::KnownFields;
 use super::mongo::resources_of;
 use super::view::{View, examples_of, under};
 use super::{body_schema, writable};

@@ -10,6 +10,7 @@ pub(crate) mod empty_catalog;
 mod empty_results;
 mod examples;
 pub(crate) mod explain;
+mod field_list;
 mod function;
 mod graphql;
 mod idempotency;

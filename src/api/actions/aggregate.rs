@@ -68,7 +68,7 @@ impl ApiAction for Aggregate {
     fn print(&self, request: &mut HttpRequest) {
         request.add("pipeline", Some(to_json(&self.stages.iter().collect(), JsonMode::Exact)));
         request.add("cursor", self.delivery.cursor.as_ref());
-        request.add_layout(self.delivery.layout);
+        request.add("format", self.delivery.layout.parameter());
     }
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {

@@ -81,7 +81,7 @@ impl ApiAction for Query {
         request.add("count", self.counting.map(Counting::name));
         self.shaping.print_expand(request);
         request.add("cursor", self.cursor.as_ref());
-        request.add_layout(self.layout);
+        request.add("format", self.layout.parameter());
     }
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {

@@ -56,7 +56,7 @@ impl ApiAction for RunAggregation {
         self.variables.print(request);
         request.add("cursor", self.delivery.cursor.as_ref());
         self.variables.page.print(request);
-        request.add_layout(self.delivery.layout);
+        request.add("format", self.delivery.layout.parameter());
     }
 
     fn authorize(self, context: &ActionContext<'_>, grant: &Grant<'_>) -> Result<Operation> {

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::schema;
+use crate::model::schema::modern;
 use crate::request::description::{Action, Carrier, HttpReply, Param, ParamType};
 use crate::request::route::Target;
 
@@ -71,7 +72,7 @@ impl Operation {
         let (parameters, body) = match target {
             Target::Collection(..) => (parameters_of(action), body_of(action)),
             _ => {
-                let declared = action.body_schema.clone().map(schema::modern);
+                let declared = action.body_schema.clone().map(modern);
                 (Vec::new(), Some(declared.unwrap_or_else(|| schema::of_params(action.params.iter()))))
             }
         };
@@ -226,7 +227,7 @@ fn body_of(action: &Action) -> Option<Value> {
     if !action.params.values().any(|param| matches!(param.carrier, Carrier::Body)) {
         return None;
     }
-    let document = action.body_schema.clone().map_or_else(|| json!({ "type": "object" }), schema::modern);
+    let document = action.body_schema.clone().map_or_else(|| json!({ "type": "object" }), modern);
     let alternative = match action.method {
         "POST" => json!({ "type": "array", "items": document }),
         _ => {

@@ -2,7 +2,6 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::schema::{enforce_bson_types, for_each_subschema};
 use crate::request::description::Param;
 
 pub(super) fn error() -> Value {
@@ -31,34 +30,4 @@ pub(super) fn of_params<'a>(params: impl Iterator<Item = (&'a String, &'a Param)
     let properties: Map<_, _> = params.clone().map(|(name, param)| (name.clone(), of_param(param))).collect();
     let required: Vec<_> = params.filter(|(_, param)| param.required).map(|(name, _)| name).collect();
     json!({ "type": "object", "properties": properties, "required": required })
-}
-
-/// A stored schema, with the keywords of older drafts respelled and each `bsonType` given its JSON form.
-pub(super) fn modern(mut schema: Value) -> Value {
-    enforce_bson_types(&mut schema);
-    modernise(&mut schema);
-    schema
-}
-
-fn modernise(schema: &mut Value) {
-    for_each_subschema(schema, &mut |_, inner| modernise(inner));
-    let Some(keywords) = schema.as_object_mut() else { return };
-    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-        if let Some(is_exclusive) = keywords.get(exclusive).and_then(Value::as_bool) {
-            keywords.shift_remove(exclusive);
-            if is_exclusive {
-                rename(keywords, bound, exclusive);
-            }
-        }
-    }
-    if keywords.get("items").is_some_and(Value::is_array) {
-        rename(keywords, "items", "prefixItems");
-        rename(keywords, "additionalItems", "items");
-    }
-}
-
-fn rename(keywords: &mut Map<String, Value>, old: &str, new: &str) {
-    if let Some(value) = keywords.shift_remove(old) {
-        keywords.insert(new.to_owned(), value);
-    }
 }

@@ -3,7 +3,7 @@
 use bson::Document;
 use serde_json::{Map, Value};
 
-use super::rewrite::for_each_subschema;
+use super::rewrite::{enforce_bson_types, for_each_subschema};
 
 pub(super) const STORE: &str = "http://schema-store/";
 pub(super) const DRAFT_4: &str = "http://json-schema.org/draft-04/schema#";
@@ -44,14 +44,7 @@ pub(super) fn settle_draft(schema: &mut Value, declared: Option<&'static str>) {
 fn rewrite_keywords(schema: &mut Value, is_mixed: bool) {
     for_each_subschema(schema, &mut |_, inner| rewrite_keywords(inner, is_mixed));
     let Some(keywords) = schema.as_object_mut() else { return };
-    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-        if let Some(is_exclusive) = keywords.get(exclusive).and_then(Value::as_bool) {
-            keywords.shift_remove(exclusive);
-            if is_exclusive {
-                rename(keywords, bound, exclusive);
-            }
-        }
-    }
+    respell_bounds(keywords);
     if !is_mixed {
         return;
     }
@@ -67,6 +60,35 @@ fn rewrite_keywords(schema: &mut Value, is_mixed: bool) {
             keywords.shift_remove(id);
             if !anchor.is_empty() && !anchor.contains('/') {
                 keywords.insert("$anchor".into(), anchor.into());
+            }
+        }
+    }
+}
+
+/// `schema` in the keywords of 2020-12, which OpenAPI uses, with each `bsonType` given its JSON form.
+pub(crate) fn modern(mut schema: Value) -> Value {
+    enforce_bson_types(&mut schema);
+    modernise(&mut schema);
+    schema
+}
+
+fn modernise(schema: &mut Value) {
+    for_each_subschema(schema, &mut |_, inner| modernise(inner));
+    let Some(keywords) = schema.as_object_mut() else { return };
+    respell_bounds(keywords);
+    if keywords.get("items").is_some_and(Value::is_array) {
+        rename(keywords, "items", "prefixItems");
+        rename(keywords, "additionalItems", "items");
+    }
+}
+
+/// Draft-04 has a flag beside the bound, and later drafts have the bound in its place.
+fn respell_bounds(keywords: &mut Map<String, Value>) {
+    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if let Some(is_exclusive) = keywords.get(exclusive).and_then(Value::as_bool) {
+            keywords.shift_remove(exclusive);
+            if is_exclusive {
+                rename(keywords, bound, exclusive);
             }
         }
     }

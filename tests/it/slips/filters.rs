@@ -41,6 +41,7 @@ async fn a_slip_in_a_filter_is_mended_or_named_in_a_query_and_in_a_stage() {
         (json!({"address": {"$ne": {"zip": "1", "city": "Oslo"}}}), json!([1, 2, 3]), "in the same order"),
         (json!({"address": {"city": "Oslo", "zip": "1"}}), json!([1, 3]), ""),
         (json!({"items": {"qty": 2, "sku": "a"}}), json!([]), "$elemMatch"),
+        (json!({"items": {"$all": [{"$elemMatch": {"qty": 2}}]}}), json!([2]), ""),
         (json!({"n": {"gt": 1}}), json!([]), "Write `$gt`"),
         (json!({"status": ["OPEN", "PAID"]}), json!([]), "use `$in`"),
         (json!({"tags": ["x"]}), json!([]), "`$all` for each"),

@@ -21,7 +21,7 @@ pub(super) enum Remark {
 type Rule = fn(&mut Test<'_>, &KnownFields) -> Option<Remark>;
 
 const EQUALITIES: &[&str] = &["$eq", "$ne", "$in", "$nin", "$all"];
-const COMPARISONS: &[&str] = &["$eq", "$ne", "$in", "$nin", "$all", "$gt", "$gte", "$lt", "$lte"];
+const COMPARISONS: &[&str] = &["$eq", "$ne", "$in", "$nin", "$gt", "$gte", "$lt", "$lte"];
 const PATTERNS: &[&str] = &["$regex", "$eq", "$not", "$in", "$nin"];
 
 /// The operators that each rule looks at.
