@@ -88,9 +88,9 @@ impl Snapshot {
         Some(Namespace::new(&ns.db, self.collection(ns)?.info.as_ref()?.view_on.as_ref()?))
     }
 
-    /// The order and ids of the rows of `ns`, through any views.
-    pub fn row_source(&self, ns: &Namespace) -> RowSource {
-        let mut stages = Vec::new();
+    /// The order and ids of the rows that `later` stages make of `ns`, through any views.
+    pub fn row_source(&self, ns: &Namespace, later: &[Document]) -> RowSource {
+        let mut stages = later.to_vec();
         let mut info = self.collection(ns).and_then(|collection| collection.info.as_ref());
         for _ in 0..MAX_VIEW_DEPTH {
             let Some(CollectionInfo { view_on: Some(source), view_stages, .. }) = info else { break };
@@ -102,7 +102,9 @@ impl Snapshot {
         let source = RowSource::after(&stages);
         match info {
             // This login may not read the view's stages, which may do anything.
-            Some(info) if info.is_view => RowSource { order: RowOrder::Ranked, has_distinct_ids: false },
+            Some(info) if info.is_view => {
+                RowSource { order: RowOrder::Ranked, has_distinct_ids: false, ..source }
+            }
             Some(info) if info.is_time_series => RowSource { has_distinct_ids: false, ..source },
             _ => source,
         }

@@ -1,6 +1,6 @@
 //! Authorises finds, counts, and the further reads that relations and GraphQL mappings make.
 
-use bson::{Document, doc};
+use bson::{Bson, Document, doc};
 use http::Method;
 
 use super::scope::{Scope, only_as_test};
@@ -78,7 +78,7 @@ impl Grant<'_> {
         for path in &find.expand {
             self.gate.expand(&find.ns, &scope.mask, path, &mut expansions)?;
         }
-        narrow(&mut expansions, &find.keys);
+        narrow(&mut expansions, &find.keys)?;
         let hides_rows = scope.hides_rows();
         find.filter = all_of([scope.rows, find.filter]);
         Ok(Authorized(BoundFind { find, mask: scope.mask, expansions, hides_rows }))
@@ -177,15 +177,29 @@ impl Gate<'_> {
 }
 
 /// Hands each relation the `keys` that lie under its name.
-fn narrow(expansions: &mut [Expansion], keys: &Document) {
+fn narrow(expansions: &mut Vec<Expansion>, keys: &Document) -> Result<()> {
+    expansions
+        .retain(|expansion| keys.get(&expansion.relation.name).and_then(Projection::flag) != Some(false));
     for expansion in expansions {
         let prefix = format!("{}.", expansion.relation.name);
         let under =
             keys.iter().filter_map(|(key, flag)| Some((key.strip_prefix(&prefix)?.to_owned(), flag.clone())));
-        let own: Document = under.collect();
+        let mut own: Document = under.collect();
+        // Beside kept fields an `_id` is left out anyway, and people drop it out of habit.
+        if own.values().any(|flag| Projection::flag(flag) == Some(true)) {
+            let is_dropped_id = |key: &str, flag: &Bson| {
+                key.rsplit('.').next() == Some("_id") && Projection::flag(flag) == Some(false)
+            };
+            own = own.into_iter().filter(|(key, flag)| !is_dropped_id(key, flag)).collect();
+        }
         expansion.keys = Projection::parse(&own);
-        narrow(&mut expansion.nested, &own);
+        if expansion.keys.is_none() && !own.is_empty() {
+            let name = &expansion.relation.name;
+            return Err(Error::invalid(format!("The `keys` under `{name}` must be all 1 or all 0")));
+        }
+        narrow(&mut expansion.nested, &own)?;
     }
+    Ok(())
 }
 
 impl Readable {

@@ -161,6 +161,12 @@ impl KnownFields {
         self.of_collection(&field.collection)?.sampled(&field.path)
     }
 
+    /// Whether the sample has an array at `field`, or on the way to it.
+    pub fn passes_array(&self, field: &StoredField) -> bool {
+        self.of_collection(&field.collection)
+            .is_some_and(|known| known.sample.fields.passes_array(&field.path))
+    }
+
     /// The names of the fields inside `origin`, as far as they are known.
     pub fn fields_in<'a>(&'a self, origin: &'a Origin) -> Vec<&'a str> {
         match origin.stored().and_then(|field| Some((self.of_collection(&field.collection)?, field))) {

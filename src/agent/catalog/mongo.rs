@@ -323,7 +323,8 @@ impl McpAware for MongoProvider {
             }
             more.extend(held_back.if_empty);
         }
-        if !is_empty && call.args.contains_key("pipeline") && call.cursor.is_none() {
+        let runs_stages = call.args.contains_key("pipeline") || call.resource.kind == "aggregation";
+        if !is_empty && runs_stages && call.cursor.is_none() {
             more.extend(Box::pin(dead_ends::explain_sums(&self.api, &asked, &known, &result)).await);
         }
         for hint in more {

@@ -44,12 +44,12 @@ pub(super) async fn try_each(
     None
 }
 
-/// A write never takes 7 for "7": once the one is deleted, a repeat would delete the other.
+/// A write converts only text, and never to a number: once the one is deleted, a repeat would delete the other.
 fn candidates(call: &Call, tried: &Bson, max_depth: usize) -> Vec<Bson> {
     let Ok(Some(given)) = argument(call, "id", max_depth) else { return Vec::new() };
     let mut ids = vec![given.clone()];
     if call.action.writes {
-        ids.extend(equivalents(&given).into_iter().chain(equivalents(tried)));
+        ids.extend(equivalents(&given).into_iter().filter(|_| given.as_str().is_some()));
     } else {
         ids.extend(lookalikes(&given).into_iter().chain(lookalikes(tried)));
         ids.extend(given.as_str().and_then(|text| ejson::parse(text, max_depth).ok()));

@@ -17,7 +17,7 @@ use crate::api::input::{
 use crate::base::document::{Projection, Update, elements, path};
 use crate::base::ejson::{self, JsonMode, from_value, to_json};
 use crate::base::error::{Error, Result};
-use crate::model::pipeline::{direction_in, unquote_keys};
+use crate::model::pipeline::{Origin, direction_in, unquote_keys};
 use crate::model::schema::FieldType;
 use crate::request::description::Carrier;
 use crate::request::operation::{Counting, Layout};
@@ -171,8 +171,9 @@ impl Input for ToolInput<'_> {
             }
             (Some(kind), _) => {
                 self.repair.coerce("_id", &mut id, kind);
-                self.repair.tested("_id", "_id", "$eq", &mut id);
+                self.repair.argument("_id", &self.repair.known.documents().get("_id"), "$eq", &mut id);
             }
+            (None, _) if self.repair.known.sampled("_id").is_some_and(|ids| ids.seen.has_hex_ids) => {}
             // As in any URL, 24 hex digits are an ObjectId unless something says otherwise.
             (None, _) => id = convert(&id, FieldType::ObjectId).unwrap_or(id),
         }
@@ -237,8 +238,9 @@ impl Input for ToolInput<'_> {
 
     fn variables(&mut self) -> Result<Document> {
         let is_stream = matches!(self.context.route.target, Target::Collection(_, Place::Stream(_)));
-        let (prefix, max_depth) = (if is_stream { "fullDocument." } else { "" }, self.max_depth());
-        read_variables(self.call, self.context.stored_pipeline()?, prefix, &mut self.repair, max_depth)
+        let (documents, max_depth) = (self.repair.known.documents(), self.max_depth());
+        let rows = if is_stream { Origin::Unknown.with("fullDocument", documents) } else { documents };
+        read_variables(self.call, self.context.stored_pipeline()?, rows, &mut self.repair, max_depth)
     }
 
     fn wait_seconds(&mut self) -> Result<u32> {

@@ -1,45 +1,48 @@
-//! Reads a tool call's values for a stored pipeline, and converts each to the type that its stage expects.
+//! Reads a tool call's values for a stored pipeline, and mends each for the fields that its stages compare it with.
 
 use bson::{Bson, Document};
 
 use super::repair::Repair;
 use super::tool_input::{argument, unquoted};
 use crate::agent::mcp::Call;
+use crate::base::document::{elements, path};
 use crate::base::error::Result;
 use crate::model::metadata::{PipelineVariable, StoredPipeline};
-use crate::model::pipeline::{Position, ValueType};
+use crate::model::pipeline::{Observer, Origin, Test, Tracer, ValueType};
 use crate::model::schema::FieldType;
 
-/// `prefix` is what stands before a stored field's path in the stages.
+/// `rows` are what the stages start from.
 pub(super) fn read_variables(
     call: &Call,
     pipeline: &StoredPipeline,
-    prefix: &str,
+    rows: Origin,
     repair: &mut Repair<'_>,
     max_depth: usize,
 ) -> Result<Document> {
     let mut variables = Document::new();
     for (name, variable) in &pipeline.variables {
-        let declared = variable.declared.as_ref();
-        // A declared default is printed, because RESTHeart would not apply it.
         let mut given = argument(call, name, max_depth)?;
         if given.as_ref().is_some_and(|value| stands_for_nothing(value, variable)) {
             repair.hint(format!("`{name}` is optional and was empty, so it was taken as not given."));
             given = None;
         }
-        let Some(mut value) = given.or_else(|| declared?.default.clone()) else {
-            continue;
-        };
-        let field = variable.usage.field.as_deref().and_then(|field| field.strip_prefix(prefix));
-        let operator = variable.usage.operator.as_deref().unwrap_or_default();
-        let is_compared = Position::Condition.under(operator).is_in_filter();
-        let of_field = field.filter(|_| is_compared).and_then(|field| repair.known.compared_type(field));
+        // A declared default is printed, because RESTHeart would not apply it.
+        variables.extend(
+            given.or_else(|| variable.declared.as_ref()?.default.clone()).map(|value| (name.clone(), value)),
+        );
+    }
+    let uses = Uses::of(pipeline, &variables, rows);
+    for (name, value) in variables.iter_mut() {
+        let variable = &pipeline.variables[name];
+        let declared = variable.declared.as_ref();
+        let mut compared = uses.compared.iter().filter(|(used, _)| used == name);
+        let of_field = compared.find_map(|(_, field)| repair.known.type_of(field));
         let wanted = match declared.and_then(|declared| declared.kind) {
             None => of_field.or_else(|| variable.usage.default.as_ref().map(FieldType::of)),
             Some(ValueType::String) => of_field
                 .filter(|kind| matches!(kind, FieldType::Date | FieldType::ObjectId | FieldType::Binary)),
             Some(ValueType::Object | ValueType::Array) => {
-                value = unquoted(name, value, max_depth)?;
+                *value = unquoted(name, std::mem::take(value), max_depth)?;
                 of_field
             }
             Some(ValueType::Integer) => Some(FieldType::Integer),
@@ -51,24 +54,25 @@ pub(super) fn read_variables(
             Some(ValueType::ObjectId) => Some(FieldType::ObjectId),
         };
         if let Some(kind) = wanted {
-            repair.coerce(name, &mut value, kind);
+            repair.coerce(name, value, kind);
         }
-        if let Some(field) = field.filter(|_| call.args.contains_key(name)) {
+        for (_, field, operator) in
+            uses.tested.iter().filter(|(used, ..)| used == name && call.args.contains_key(name))
+        {
             let mut mended = value.clone();
-            repair.tested(name, field, operator, &mut mended);
+            repair.argument(name, field, operator, &mut mended);
             // A value that the block's enum lists stays as it is.
             if declared.is_none_or(|declared| declared.check(name, &mended).is_ok()) {
-                value = mended;
+                *value = mended;
             }
         }
-        variables.insert(name, value);
     }
     if let Some(when) = &pipeline.notify_when
         && call.args.get(&when.parameter).is_some_and(|audience| audience == "")
     {
+        let name = &when.parameter;
         repair.hint(format!(
-            "`{}` is empty, so only events with an empty value there come. Leave it out for all.",
-            when.parameter
+            "`{name}` is empty, so only events with an empty value there come. Leave it out for all."
         ));
     }
     Ok(variables)
@@ -82,4 +86,51 @@ fn stands_for_nothing(value: &Bson, variable: &PipelineVariable) -> bool {
         .flat_map(|declared| &declared.allowed)
         .any(|allowed| allowed.contains(value));
     value.as_str().is_some_and(|text| text.trim().is_empty()) && !variable.is_required() && !is_listed
+}
+
+/// The fields that each variable meets, by its name.
+#[derive(Default)]
+struct Uses {
+    compared: Vec<(String, Origin)>,
+    /// With the operator.
+    tested: Vec<(String, Origin, String)>,
+}
+
+impl Uses {
+    /// Traces the stages that run for `given`, with each variable's name as a symbol in its place.
+    fn of(pipeline: &StoredPipeline, given: &Document, rows: Origin) -> Self {
+        let symbol = |name: &str| {
+            let whole = path::root(name).split('[').next().unwrap_or(name);
+            if name.starts_with('@') || given.contains_key(name) || given.contains_key(whole) {
+                Some(Bson::Symbol(name.to_owned()))
+            } else {
+                None
+            }
+        };
+        let mut uses = Self::default();
+        if !given.is_empty() {
+            Tracer::new(&mut uses)
+                .pipeline(&mut pipeline.template.bind(&symbol).unwrap_or_default().into(), rows);
+        }
+        uses
+    }
+}
+
+fn names_in(operand: &Bson) -> impl Iterator<Item = String> {
+    elements(operand).iter().filter_map(Bson::as_symbol).map(str::to_owned)
+}
+
+impl Observer for Uses {
+    fn compares(&mut self, _: &str, subject: &Origin, value: &mut Bson) {
+        self.compared.extend(names_in(value).map(|name| (name, subject.clone())));
+        for (key, inner) in value.as_document_mut().into_iter().flat_map(Document::iter_mut) {
+            self.compares("", &subject.get(key), inner);
+        }
+    }
+
+    fn tests(&mut self, test: &mut Test<'_>) {
+        self.tested.extend(
+            names_in(test.operand).map(|name| (name, test.subject.clone(), test.operator.to_owned())),
+        );
+    }
 }

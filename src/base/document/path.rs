@@ -173,3 +173,17 @@ pub(crate) fn collect_leaves(path: &str, value: &Bson, leaves: &mut Vec<String>)
         _ => leaves.push(path.to_owned()),
     }
 }
+
+/// `{"a": {"b": 1}}` as `{"a.b": 1}`. An object with an operator in it stays whole.
+pub(crate) fn dotted(nested: Document) -> Document {
+    let mut flat = Document::new();
+    for (key, value) in nested {
+        match value {
+            Bson::Document(inner) if !inner.is_empty() && !inner.keys().any(|key| key.starts_with('$')) => {
+                flat.extend(dotted(inner).into_iter().map(|(field, value)| (join(&key, &field), value)));
+            }
+            value => drop(flat.insert(key, value)),
+        }
+    }
+    flat
+}

@@ -99,9 +99,21 @@ fn read_file(file: &Path) -> anyhow::Result<Settings> {
 
 fn parse_yaml(yaml: &str) -> anyhow::Result<Settings> {
     // The parser's excerpt of the file could show a password.
-    let settings: Option<Settings> = serde_saphyr::from_str(&with_plain_spaces(yaml))
-        .map_err(|error| anyhow!("{}", error.without_snippet()))?;
+    let settings: Option<Settings> = serde_saphyr::from_str(&with_plain_spaces(yaml)).map_err(|error| {
+        let line = error
+            .location()
+            .and_then(|at| yaml.lines().nth(usize::try_from(at.line()).ok()?.checked_sub(1)?));
+        let advice = line.and_then(quoted_setting).map(|key| format!(". Write `{key}` without quotes"));
+        anyhow!("{}{}", error.without_snippet(), advice.unwrap_or_default())
+    })?;
     Ok(settings.unwrap_or_default())
+}
+
+/// The key of a line such as `max_pagesize: "200"`.
+fn quoted_setting(line: &str) -> Option<&str> {
+    let (key, value) = line.split_once(':')?;
+    let value = value.trim().strip_prefix(['"', '\''])?.split(['"', '\'']).next()?;
+    if value.parse::<f64>().is_ok() || value.parse::<bool>().is_ok() { Some(key.trim()) } else { None }
 }
 
 /// Adds each setting's variable name and JSON pointer.

@@ -5,11 +5,11 @@ use futures::TryStreamExt;
 
 use super::find::documents_of;
 use super::rows::Remedy;
-use super::{Engine, Job, Rows};
+use super::{Engine, Job, Namespace, Rows};
 use crate::access::acl::Authorized;
 use crate::base::document::as_number;
 use crate::base::error::{Error, ErrorCase, ErrorCode, Result};
-use crate::model::pipeline::{RowOrder, RowSource, Stage, for_each_nested_pipeline};
+use crate::model::pipeline::{RowOrder, RowSource, Stage, for_each_nested_pipeline, total_order};
 use crate::request::budget::Budget;
 use crate::request::operation::BoundPipeline;
 use crate::request::outcome::Data;
@@ -27,9 +27,11 @@ impl Engine {
         let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
         let mut stages = pipeline.stages.clone();
         if continues {
-            let source = job.snapshot.row_source(&pipeline.ns);
-            if !is_one_stable_page(&stages, size) {
-                settle_order(&mut stages, source);
+            let source = job.snapshot.row_source(&pipeline.ns, &[]);
+            if source.is_grouped && !stages.iter().any(reorders) {
+                settle_grouped_view(&mut stages, &pipeline.ns, job);
+            } else if !is_one_stable_page(&stages, size) {
+                settle_order(&mut stages);
             }
             let limit = self.rows_to_read(source.may_tie() || may_tie(&stages), start.skip);
             stages.push(doc! { "$limit": i64::try_from(limit).unwrap_or(i64::MAX) });
@@ -111,7 +113,6 @@ fn may_tie(stages: &[Document]) -> bool {
 /// Whether the stored rows are sorted and at once cut to at most `size`. Each run then gives the same rows, and a
 /// tie-break would only keep MongoDB from using the index of the sort.
 fn is_one_stable_page(stages: &[Document], size: usize) -> bool {
-    let reorders = |stage: &Document| Stage::of(stage).0.order != RowOrder::Unchanged;
     let keeps_rows = |stage: &&Document| stage.contains_key("$match") || stage.contains_key("$project");
     let mut rest = stages.iter().skip_while(keeps_rows);
     rest.next().is_some_and(|stage| stage.contains_key("$sort"))
@@ -122,8 +123,20 @@ fn is_one_stable_page(stages: &[Document], size: usize) -> bool {
         && !rest.any(reorders)
 }
 
+fn reorders(stage: &Document) -> bool {
+    Stage::of(stage).0.order != RowOrder::Unchanged
+}
+
+/// [`settle_order`], where the `$group` is in a view and so out of reach.
+fn settle_grouped_view(stages: &mut Vec<Document>, ns: &Namespace, job: &Job<'_>) {
+    let rows = job.snapshot.row_source(ns, stages);
+    if rows.sort.is_some() || !rows.is_ordered() {
+        stages.extend(total_order(&rows.sort.unwrap_or_default()));
+    }
+}
+
 /// Paging by offset needs the same order each time, and `$group` has none, nor has a `$sort` among its ties.
-fn settle_order(stages: &mut Vec<Document>, source: RowSource) {
+fn settle_order(stages: &mut Vec<Document>) {
     let orders = stages.iter().map(|stage| Stage::of(stage).0.order);
     match orders.enumerate().rfind(|(_, order)| !matches!(order, RowOrder::Unchanged | RowOrder::Ranked)) {
         Some((last, RowOrder::Sorted)) => {
@@ -138,7 +151,7 @@ fn settle_order(stages: &mut Vec<Document>, source: RowSource) {
         Some((last, RowOrder::ByCount)) => {
             stages.insert(last + 1, doc! { "$sort": { "count": -1, "_id": 1 } })
         }
-        None if source.order == RowOrder::Unordered => stages.insert(0, doc! { "$sort": { "_id": 1 } }),
+
         Some((_, RowOrder::Unchanged | RowOrder::Ranked)) | None => {}
     }
 }

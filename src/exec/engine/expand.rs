@@ -155,10 +155,8 @@ impl Engine {
             let (mut is_cut, mut is_converted) = (false, false);
             for (group, references) in groups.iter_mut().zip(&references) {
                 is_cut |= relation.is_to_many() && group.len() > breadth as usize;
-                if relation.owning {
-                    let ids: Vec<&Bson> = group.iter().map(|&at| &matched[at]).collect();
-                    group.retain(|&at| !references.is_mistaken(&matched[at], &ids));
-                }
+                let ids: Vec<&Bson> = group.iter().map(|&at| &matched[at]).collect();
+                group.retain(|&at| !references.is_mistaken(&matched[at], &ids, relation.owning));
                 group.truncate(breadth as usize);
                 is_converted |=
                     group.iter().any(|&at| !elements(&matched[at]).iter().any(|id| references.has(id)));

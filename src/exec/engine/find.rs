@@ -15,7 +15,7 @@ use crate::access::acl::{Authorized, BoundFind};
 use crate::base::document::{ETAG, all_of, as_number, by_id};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
-use crate::model::pipeline::{RowSource, asks_for_nearest, with_geo_near};
+use crate::model::pipeline::{RowSource, asks_for_nearest, total_order, with_geo_near};
 use crate::request::operation::{Concerns, Count, Counting, Find, Listing, Selection};
 use crate::request::outcome::Data;
 
@@ -35,6 +35,7 @@ pub(super) struct PageQuery<'a> {
     keyset: Option<Keyset>,
     /// Whether rows follow those that `filter` matches.
     is_cut_short: bool,
+    source: RowSource,
 }
 
 impl Engine {
@@ -145,8 +146,20 @@ impl Engine {
         let find = &bound.find;
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
         let skip = start.skip;
-        let source = job.snapshot.row_source(&find.ns);
-        let mut sort = order_of(find, listing, source);
+        let source = job.snapshot.row_source(&find.ns, &[]);
+        let mut sort = order_of(find, listing, &source);
+        if source.is_grouped {
+            if sort.is_empty() {
+                sort = source
+                    .sort
+                    .clone()
+                    .filter(|own| own.keys().all(|key| bound.mask.shows(key)))
+                    .unwrap_or_default();
+            }
+            if !sort.is_empty() {
+                sort.entry("_id").or_insert(1.into());
+            }
+        }
         let continues = job.profile.pages.always_continues || listing.cursor.is_some();
         let mut keyset = if continues { Some(Keyset::new(&mut sort, start)) } else { None };
         let shape = Shape::new(self, bound, keyset.iter().flat_map(Keyset::fields));
@@ -175,28 +188,53 @@ impl Engine {
             }
             is_cut_short = window.has_more;
         }
-        Ok(PageQuery { filter: all_of(conditions), sort, skip, rows, limit, shape, keyset, is_cut_short })
+        Ok(PageQuery {
+            filter: all_of(conditions),
+            sort,
+            skip,
+            rows,
+            limit,
+            shape,
+            keyset,
+            is_cut_short,
+            source,
+        })
     }
 
     async fn read_page(&self, job: &Job<'_>, bound: &BoundFind, listing: &Listing) -> Result<Data> {
-        let PageQuery { filter, sort, skip, rows: wanted, limit, shape, mut keyset, is_cut_short } =
+        let PageQuery { filter, sort, skip, rows: wanted, limit, shape, mut keyset, is_cut_short, source } =
             self.page_query(job, bound, listing).await?;
         let (size, continues) = (listing.page.size as usize, keyset.is_some());
         let collection = self.collection::<RawDocumentBuf>(&bound.find.ns, &bound.find.concerns);
-        let mut read = collection
-            .find(filter)
-            .limit(i64::try_from(limit).unwrap_or(i64::MAX))
-            .batch_size(wanted.saturating_add(1))
-            .max_time(job.time_left()?)
-            .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
-            .optional(listing.hint.clone(), |read, hint| read.hint(hint));
-        if !sort.is_empty() {
-            read = read.sort(sort);
-        }
-        if skip > 0 {
-            read = read.skip(skip);
-        }
-        let mut batches = read.batch().await?;
+        let (limit, batch_size) = (i64::try_from(limit).unwrap_or(i64::MAX), wanted.saturating_add(1));
+        let mut batches = if source.is_grouped && !source.has_distinct_ids && !sort.is_empty() {
+            // Nothing but the whole row can settle the ties of such a view, and a find cannot sort by that.
+            let mut stages = vec![doc! { "$match": filter }];
+            stages.extend(bound.mask.stages().chain(total_order(&sort)));
+            stages.extend([
+                doc! { "$skip": i64::try_from(skip).unwrap_or(i64::MAX) },
+                doc! { "$limit": limit },
+            ]);
+            stages.extend(
+                shape.fetched.iter().filter(|keys| !keys.is_empty()).map(|keys| doc! { "$project": keys }),
+            );
+            collection.aggregate(stages).batch_size(batch_size).max_time(job.time_left()?).batch().await?
+        } else {
+            let mut read = collection
+                .find(filter)
+                .limit(limit)
+                .batch_size(batch_size)
+                .max_time(job.time_left()?)
+                .optional(shape.fetched.clone(), |read, keys| read.projection(keys))
+                .optional(listing.hint.clone(), |read, hint| read.hint(hint));
+            if !sort.is_empty() {
+                read = read.sort(sort);
+            }
+            if skip > 0 {
+                read = read.skip(skip);
+            }
+            read.batch().await?
+        };
 
         let (mut rows, mut hints, mut more) = (Rows::laid_out(job, listing.layout), IndexSet::new(), false);
         while !more && let Some(batch) = batches.try_next().await? {
@@ -225,8 +263,10 @@ impl Engine {
                 }
             }
             more = following.is_some();
-            if let (Some(keyset), Some(following)) = (&mut keyset, following) {
-                keyset.stop_before(following);
+            if let (Some(keyset), Some(following)) = (&mut keyset, following)
+                && !source.has_distinct_ids
+            {
+                keyset.stop_before(following, job.snapshot.collation(&bound.find.ns).is_some());
             }
         }
         let next_cursor = match keyset {
@@ -244,7 +284,7 @@ fn overflow(rows: &Rows) -> Error {
 }
 
 /// The caller's `sort`, or else the order that a view or `$near` gives, or else newest first.
-pub(super) fn order_of(find: &Find, listing: &Listing, source: RowSource) -> Document {
+pub(super) fn order_of(find: &Find, listing: &Listing, source: &RowSource) -> Document {
     if let Some(sort) = &listing.sort {
         return sort.clone();
     }

@@ -7,7 +7,7 @@ use bson::{Bson, Document, RawBson, RawBsonRef, RawDocument, doc};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Job};
-use crate::base::document::{all_of, as_number, single};
+use crate::base::document::{all_of, as_number, is_same_value, single};
 use crate::base::error::{Error, Result};
 
 const MAX_KEY_BYTES: usize = 512;
@@ -157,9 +157,17 @@ impl Keyset {
     }
 
     /// Looks at the first row of the next page. If it ties with the last one, as rows of a view can, no keys part them.
-    pub fn stop_before(&mut self, row: &RawDocument) {
-        let keys: Option<Vec<RawBson>> = self.fields().map(|field| key_of(row, field)).collect();
-        if keys == self.last {
+    pub fn stop_before(&mut self, row: &RawDocument, is_collated: bool) {
+        let may_equal = |(field, last): (&str, &RawBson)| {
+            let keys = [key_of(row, field), Some(last.clone())].map(|key| Bson::try_from(key?).ok());
+            match keys {
+                [Some(Bson::String(_) | Bson::Document(_)), _] if is_collated => true,
+                [Some(Bson::Decimal128(_)), _] | [_, Some(Bson::Decimal128(_))] => true,
+                [Some(next), Some(last)] => is_same_value(&next, &last),
+                _ => false,
+            }
+        };
+        if self.last.as_ref().is_some_and(|last| self.fields().zip(last).all(may_equal)) {
             self.count_rows_instead();
         }
     }

@@ -2,10 +2,11 @@
 
 use bson::{Bson, Document, RawDocument, doc};
 
+use super::Namespace;
 use crate::access::acl::Expansion;
 use crate::base::document::{is_same_value, path, single};
 use crate::base::error::Result;
-use crate::base::ids::lookalikes;
+use crate::base::ids::{equivalents, lookalikes};
 use crate::base::lossy;
 use crate::model::pipeline::check_is_data;
 
@@ -16,7 +17,11 @@ impl References {
     /// `None` if the parent refers to nothing.
     pub fn of(parent: &RawDocument, expansion: &Expansion) -> Result<Option<Self>> {
         let mut references = Vec::new();
-        flatten(value_at(parent, expansion.relation.local_field())?, &mut references);
+        flatten(
+            value_at(parent, expansion.relation.local_field())?,
+            &expansion.relation.target,
+            &mut references,
+        );
         Ok(if references.is_empty() { None } else { Some(Self(references)) })
     }
 
@@ -35,9 +40,12 @@ impl References {
     }
 
     /// Whether `id` only looks like a reference that another of the `found` ids equals.
-    pub fn is_mistaken(&self, id: &Bson, found: &[&Bson]) -> bool {
+    /// Many documents may point back at one id, so on that side every form of an ObjectId or a UUID counts.
+    pub fn is_mistaken(&self, id: &Bson, found: &[&Bson], is_owning: bool) -> bool {
         let is_found = |other: &Bson| found.iter().any(|id| is_same_value(id, other));
-        lookalikes(id).iter().any(|other| is_found(other) && self.has(other)) && !self.has(id)
+        (is_owning || equivalents(id).is_empty())
+            && lookalikes(id).iter().any(|other| is_found(other) && self.has(other))
+            && !self.has(id)
     }
 }
 
@@ -52,11 +60,14 @@ pub(super) fn value_at(document: &RawDocument, field: &str) -> Result<Bson> {
 }
 
 /// A stored reference is data: one that would act as a pattern or an operator refers to nothing.
-fn flatten(value: Bson, references: &mut Vec<Bson>) {
+fn flatten(value: Bson, target: &Namespace, references: &mut Vec<Bson>) {
     match value {
-        Bson::Array(items) => items.into_iter().for_each(|item| flatten(item, references)),
-        Bson::Document(mut db_ref) if db_ref.contains_key("$ref") => {
-            flatten(db_ref.remove("$id").unwrap_or_default(), references);
+        Bson::Array(items) => items.into_iter().for_each(|item| flatten(item, target, references)),
+        Bson::Document(mut db_ref)
+            if db_ref.get_str("$ref").is_ok_and(|coll| coll == target.coll)
+                && db_ref.get_str("$db").unwrap_or(&target.db) == target.db =>
+        {
+            flatten(db_ref.remove("$id").unwrap_or_default(), target, references);
         }
         Bson::Null | Bson::Undefined => {}
         reference if check_is_data("", &reference).is_ok() => references.push(reference),

@@ -82,6 +82,9 @@ impl<'a> Shape<'a> {
                 unwanted.push(field.to_owned());
             }
         }
+        if keeps {
+            keys.entry("_id").or_insert(1.into());
+        }
         if !unwanted.is_empty() {
             self.narrowing = Some(Projection::new(false, unwanted));
         }

@@ -24,7 +24,7 @@ pub(crate) use conditions::{Operand, comparison, conjuncts, join_keys, move_cons
 pub(crate) use index_need::IndexNeed;
 pub(crate) use near::{asks_for_nearest, with_geo_near};
 pub(crate) use operators::{LOGICAL, is_expression_operator, is_field_operator};
-pub(crate) use order::RowSource;
+pub(crate) use order::{RowSource, total_order};
 pub(crate) use origin::{Origin, StoredField};
 pub(crate) use params::{Parameter, ValueType};
 pub(crate) use policy::OperatorPolicy;
@@ -34,6 +34,6 @@ pub(crate) use stages::{
 };
 pub(crate) use summary::summarize;
 pub(crate) use template::{Template, Usage};
-pub(crate) use trace::{Observer, Test, Tracer};
+pub(crate) use trace::{Observer, Site, Test, Tracer};
 pub(crate) use value_stages::{VALUE, value_stages};
 pub(crate) use walk::{Position, for_each_nested_pipeline, is_operator};

@@ -15,7 +15,11 @@ enum Takes {
 /// The key that a setting is under, its own key, and what it takes. `None` is any key.
 type Row = (Option<&'static str>, Option<&'static str>, Takes);
 
-const IN_FILTERS: [Row; 2] = [(None, Some("$exists"), Takes::Flag), (None, Some("$size"), Takes::Count)];
+const IN_FILTERS: [Row; 3] = [
+    (None, Some("$expr"), Takes::Flag),
+    (None, Some("$exists"), Takes::Flag),
+    (None, Some("$size"), Takes::Count),
+];
 const IN_STAGES: [Row; 5] = [
     (None, Some("$limit"), Takes::Count),
     (None, Some("$skip"), Takes::Count),

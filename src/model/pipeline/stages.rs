@@ -63,7 +63,7 @@ pub(crate) enum RowOrder {
     Unordered,
     /// Groups, the largest `count` first.
     ByCount,
-    /// By distance, score or bucket.
+    /// By distance, score, bucket or window.
     Ranked,
 }
 
@@ -113,7 +113,7 @@ pub(super) static STAGES: &[Stage] = &[
     Stage { name: "$replaceRoot", ..IN_UPDATE },
     Stage { name: "$replaceWith", ..IN_UPDATE },
     Stage { name: "$sample", fields: FieldEffect::Keeps, ..AD_HOC },
-    Stage { name: "$setWindowFields", ..AD_HOC },
+    Stage { name: "$setWindowFields", order: RowOrder::Ranked, ..AD_HOC },
     Stage { name: "$geoNear", body: Options(&[("query", Filter)]), order: RowOrder::Ranked, row_filter: RowFilterPlace::InQuery, ..AD_HOC },
     Stage { name: "$redact", ..AD_HOC },
     Stage { name: "$fill", ..AD_HOC },

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::bind::{Variables, bind_value, placeholder};
 use super::stages::STAGES;
-use super::{FieldEffect, Position, Stage, is_field_operator, unquote};
+use super::{FieldEffect, Position, Stage, unquote};
 use crate::base::document::{only_field, path};
 use crate::base::error::{Error, Result};
 use crate::base::nearest::nearest;
@@ -32,8 +32,6 @@ pub(crate) struct Usage {
     pub default: Option<Bson>,
     /// The stored field that it is compared with, before any stage reshapes documents.
     pub field: Option<String>,
-    /// The operator of that comparison.
-    pub operator: Option<String>,
 }
 
 impl Template {
@@ -103,7 +101,6 @@ impl Template {
         for (name, body) in step.stages().flatten() {
             self.scan(
                 body,
-                name,
                 Position::Stage.under(name),
                 if reshaped { None } else { Some("") },
                 matches!(step, Step::IfBound { .. }),
@@ -112,39 +109,34 @@ impl Template {
         Ok(())
     }
 
-    /// `value` is under the key `parent`. `field` is the stored field that the filter around it tests, if that is known.
+    /// `field` is the stored field that the filter around `value` tests, as far as that is known.
     fn scan(
         &mut self,
         value: &Bson,
-        parent: &str,
         position: Position,
         field: Option<&str>,
         conditional: bool,
     ) -> Result<()> {
-        let field = if position.is_in_filter() || is_field_operator(parent) { field } else { None };
+        let field = if position.is_in_filter() { field } else { None };
         if let Some((name, default)) = placeholder(value)? {
             let usage = self.usages.entry(name.to_owned()).or_default();
             usage.required |= default.is_none() && !conditional;
             usage.default = usage.default.take().or_else(|| default.cloned());
-            if usage.field.is_none()
-                && let Some(field) = field.filter(|field| !field.is_empty())
-            {
-                usage.field = Some(field.to_owned());
-                usage.operator = Some(if parent.starts_with('$') { parent } else { "$eq" }.to_owned());
-            }
+            usage.field =
+                usage.field.take().or_else(|| field.filter(|field| !field.is_empty()).map(str::to_owned));
             return Ok(());
         }
         match value {
-            Bson::Array(items) => items
-                .iter()
-                .try_for_each(|item| self.scan(item, parent, position.of_element(), field, conditional)),
+            Bson::Array(items) => {
+                items.iter().try_for_each(|item| self.scan(item, position.of_element(), field, conditional))
+            }
             Bson::Document(fields) => fields.iter().try_for_each(|(key, inner)| {
                 let field = match key.as_str() {
                     "$ifvar" => return Err(Error::invalid("`$ifvar` must be a stage of its own")),
                     _ if key.starts_with('$') => field.map(str::to_owned),
                     _ => field.map(|parent| path::join(parent, key)),
                 };
-                self.scan(inner, key, position.under(key), field.as_deref(), conditional)
+                self.scan(inner, position.under(key), field.as_deref(), conditional)
             }),
             _ => Ok(()),
         }

@@ -12,10 +12,22 @@ pub(crate) struct Test<'a> {
     /// The field, as the caller wrote it.
     pub name: &'a str,
     pub subject: &'a Origin,
-    /// `$eq` where the filter has none. An observer may change it to `$in` or `$nin` if the test `may_list`.
+    /// `$eq` where the filter has none.
     pub operator: &'a str,
     pub operand: &'a mut Bson,
-    pub may_list: bool,
+    pub site: Site,
+}
+
+/// Where a [`Test`] stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Site {
+    /// Where `may_list`, an observer may change the operator to `$in` or `$nin`.
+    Filter {
+        may_list: bool,
+    },
+    Expression,
+    /// The caller gives only the operand: an id, or a stored pipeline's variable.
+    Argument,
 }
 
 /// What a [`Tracer`] reports to.
@@ -31,6 +43,9 @@ pub(crate) trait Observer {
 
     /// Follows [`Observer::compares`] for the same operand.
     fn tests(&mut self, _test: &mut Test<'_>) {}
+
+    /// An expression compares this text with another literal, so no row matters.
+    fn compares_only_text(&mut self, _text: &str) {}
 
     /// `operator`, a sum or an average, is taken of `operand`, whose value comes from `origin`.
     fn adds_up(&mut self, _operator: &str, _operand: &Bson, _origin: &Origin) {}
@@ -257,7 +272,8 @@ impl<'a> Tracer<'a> {
             }
             self.condition(name, subject, operand, position.under(key));
             if !name.is_empty() && is_field_operator(key) {
-                let mut test = Test { name, subject, operator: key, operand, may_list };
+                let mut test =
+                    Test { name, subject, operator: key, operand, site: Site::Filter { may_list } };
                 self.observer.tests(&mut test);
                 if test.operator != key {
                     renamed.push((key.clone(), test.operator.to_owned()));
@@ -275,7 +291,13 @@ impl<'a> Tracer<'a> {
         self.observer.reads(subject);
         self.condition(name, subject, condition, position);
         if position == Position::Condition && !position.holds_conditions(condition) {
-            let mut test = Test { name, subject, operator: "$eq", operand: condition, may_list: true };
+            let mut test = Test {
+                name,
+                subject,
+                operator: "$eq",
+                operand: condition,
+                site: Site::Filter { may_list: true },
+            };
             self.observer.tests(&mut test);
             if test.operator != "$eq" {
                 *condition = single(test.operator, std::mem::take(test.operand)).into();

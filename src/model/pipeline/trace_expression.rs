@@ -3,7 +3,7 @@
 use bson::{Bson, Document};
 
 use super::trace::holds_fields;
-use super::{Operand, Origin, Test, Tracer};
+use super::{Operand, Origin, Site, Test, Tracer};
 use crate::base::document::{elements, only_field};
 use crate::model::schema::FieldType;
 
@@ -143,7 +143,7 @@ impl Tracer<'_> {
                         subject: &subject,
                         operator: "$regex",
                         operand,
-                        may_list: false,
+                        site: Site::Expression,
                     };
                     self.observer.tests(&mut test);
                 }
@@ -241,7 +241,12 @@ impl Tracer<'_> {
         let (name, subject, other, of_other) = match (name_of(left), name_of(right)) {
             (Some(name), _) => (name, of_left, &*right, of_right),
             (None, Some(name)) => (name, of_right, &*left, of_left),
-            (None, None) => return,
+            (None, None) => {
+                return [left, right]
+                    .into_iter()
+                    .filter_map(|side| side.as_str())
+                    .for_each(|text| self.observer.compares_only_text(text));
+            }
         };
         match Operand::of(other) {
             // It may just have been converted.
@@ -256,7 +261,7 @@ impl Tracer<'_> {
     fn test(&mut self, name: &str, subject: &Origin, operator: &str, operand: &mut Bson) {
         let is_constant = |part: &Bson| matches!(Operand::of(part), Operand::Constant(_));
         if operand.as_document().is_none() && elements(operand).iter().all(is_constant) {
-            self.observer.tests(&mut Test { name, subject, operator, operand, may_list: false });
+            self.observer.tests(&mut Test { name, subject, operator, operand, site: Site::Expression });
         }
     }
 

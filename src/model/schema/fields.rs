@@ -133,6 +133,8 @@ pub(crate) struct Seen {
     pub has_times: bool,
     /// Whether some text has a slash.
     pub has_slashes: bool,
+    /// Whether some text could be an ObjectId.
+    pub has_hex_ids: bool,
     /// The byte order of its UUIDs of the legacy subtype, if it has any.
     pub legacy_uuids: Option<UuidRepresentation>,
     /// Whether a few of them would fill a result.
@@ -217,6 +219,14 @@ impl Fields {
     pub fn children<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a str> {
         let under = self.0.keys().filter_map(move |listed| listed.strip_prefix(parent)?.strip_prefix('.'));
         under.filter(|name| !name.contains('.'))
+    }
+
+    /// Whether `path`, or a field that it is in, holds an array.
+    pub fn passes_array(&self, path: &str) -> bool {
+        let parents = path.match_indices('.').map(|(dot, _)| &path[..dot]);
+        parents
+            .chain([path])
+            .any(|part| self.0.get(part).is_some_and(|field| field.types.contains(&FieldType::Array)))
     }
 
     /// Whether any field is listed under `parent`.

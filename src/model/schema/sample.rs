@@ -61,6 +61,7 @@ fn seen_in(values: &[&Bson]) -> Seen {
     Seen {
         has_times: each().filter_map(Bson::as_datetime).any(|date| !dates::is_midnight(*date)),
         has_slashes: each().filter_map(Bson::as_str).any(|text| text.contains('/')),
+        has_hex_ids: each().filter_map(Bson::as_str).any(|text| text.parse::<bson::oid::ObjectId>().is_ok()),
         legacy_uuids: ids::legacy_order(each()),
         is_bulky: bytes >= bulk::BULKY_BYTES * values.len(),
     }

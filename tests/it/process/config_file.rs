@@ -40,7 +40,13 @@ fn no_break_spaces_and_quoted_numbers_are_accepted_or_named() {
         match Settings::from_yaml(pasted) {
             Ok(settings) => assert_eq!(serde_json::to_value(settings).unwrap(), clean, "{pasted}"),
             Err(error) => {
-                assert!(pasted.contains('"') && error.to_string().contains("line 2"), "{pasted}: {error}")
+                assert!(
+                    pasted.contains('"')
+                        && error
+                            .to_string()
+                            .contains("line 2, column 17. Write `max_pagesize` without quotes"),
+                    "{pasted}: {error}"
+                )
             }
         }
     }

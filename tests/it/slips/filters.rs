@@ -42,6 +42,13 @@ async fn a_slip_in_a_filter_is_mended_or_named_in_a_query_and_in_a_stage() {
         (json!({"address": {"city": "Oslo", "zip": "1"}}), json!([1, 3]), ""),
         (json!({"items": {"qty": 2, "sku": "a"}}), json!([]), "$elemMatch"),
         (json!({"items": {"$all": [{"$elemMatch": {"qty": 2}}]}}), json!([2]), ""),
+        (json!({"name": {"$regex": "/Acme/"}}), json!([]), "If they only mark a pattern"),
+        (json!({"address": {"city": {"$in": ["Oslo"]}}}), json!([]), r#"{"address.city":{"$in":["Oslo"]}}"#),
+        (json!({"address": {"$elemMatch": {"city": "Oslo"}}}), json!([]), "matches only arrays"),
+        (json!({"address": {"$ne": "Oslo"}}), json!([1, 2, 3]), "`address` is of type object"),
+        (json!({"code": {"$nin": [1]}}), json!([1, 2, 3]), "`code` is of type string"),
+        (json!({"$expr": {"$gt": ["$items.qty", 100]}}), json!([1, 2, 3]), "compares as a whole"),
+        (json!({"$expr": {"$gt": ["n", 5]}}), json!([1, 2, 3]), r#"write "$n""#),
         (json!({"n": {"gt": 1}}), json!([]), "Write `$gt`"),
         (json!({"status": ["OPEN", "PAID"]}), json!([]), "use `$in`"),
         (json!({"tags": ["x"]}), json!([]), "`$all` for each"),
@@ -106,6 +113,10 @@ async fn a_sum_that_can_only_be_zero_gets_a_hint() {
         (json!([sum("$items.qty"), {"$project": {"all": "$t"}}]), "is an array"),
         (json!([{"$facet": {"f": [sum("$items.qty")]}}]), "is an array"),
         (json!([total(json!({"$avg": "$items.qty"}))]), "can only be null"),
+        (json!([total(json!({"$sum": {"$cond": ["$paid", "$items.qty", 0]}}))]), "is an array"),
+        (json!([sum("$items.qty"), {"$set": {"t": {"$add": ["$t", 1]}}}]), "is an array"),
+        (json!([{"$project": {"t": {"$sum": ["$n", "$items.qty"]}}}]), "leaves numbers out"),
+        (json!([{"$group": {"_id": "$n", "a": {"$push": "$name"}}}, {"$match": {"a": ["Acme"]}}]), ""),
         (json!([sum("$code")]), "`$toDouble`"),
         (json!([sum("$paid")]), "To count"),
         (json!([sum("n")]), r#"Write "$n""#),
@@ -124,6 +135,8 @@ async fn a_sum_that_can_only_be_zero_gets_a_hint() {
 async fn variables_are_mended_like_filters() {
     let optional = |name: &str, condition: Value| json!({"_$ifvar": [name, {"_$match": condition}]});
     let stages = json!([
+        {"_$set": {"seen": true}},
+        optional("from", json!({"_$expr": {"_$gte": ["$at", {"_$var": "from"}]}})),
         optional("status", json!({"status": {"_$var": "status"}})),
         optional("gone", json!({"gone": {"_$exists": {"_$var": "gone"}}})),
         optional("to", json!({"at": {"_$lte": {"_$var": "to"}}})),
@@ -132,10 +145,19 @@ async fn variables_are_mended_like_filters() {
         {"_$limit": {"_$var": ["most", 9]}},
     ]);
     let mut metadata = open();
-    metadata["aggrs"] = json!([{"uri": "find", "stages": stages, "mcp": block("Finds.")}]);
+    let total = json!([{"_$group": {"_id": null, "t": {"_$sum": "$items.qty"}}}]);
+    metadata["aggrs"] = json!([
+        {"uri": "find", "stages": stages, "mcp": block("Finds.")},
+        {"uri": "total", "stages": total, "mcp": block("Adds up.")},
+    ]);
     let app = shop().collection("shop.orders", metadata).start().await;
     let admin = app.admin().agent().await;
+    expect_hint(
+        &admin.read("/shop/orders/_aggrs/total", "execute", json!({})).await.unwrap(),
+        "`t` is no real total",
+    );
     for (args, ids, words) in [
+        (json!({"from": "2025-01-05"}), json!([2, 3]), "`from` is of type date"),
         (json!({"status": ""}), json!([1, 2, 3]), "`status` is optional and was empty"),
         (json!({"most": " "}), json!([1, 2, 3]), "`most` is optional and was empty"),
         (json!({"status": "open"}), json!([]), r#""OPEN""#),

@@ -18,6 +18,7 @@ async fn any_id_works_in_get_update_and_delete() {
         json!({"$binary": {"base64": "AQI=", "subType": "00"}}),
         json!({"site": "a/b", "n": 1}),
         json!({"$timestamp": {"t": 1, "i": 2}}),
+        json!({"$oid": HEX}),
         json!(HEX),
         json!("_size"),
         json!(""),
@@ -38,17 +39,15 @@ async fn any_id_works_in_get_update_and_delete() {
             .expect(path);
         serde_json::from_str::<Value>(contents["contents"][0]["text"].as_str().unwrap()).unwrap()["n"].clone()
     };
-    for (path, n) in [(UUID, 0), (HEX, 4), ("7?id_type=NUMBER", 8), ("7", 9), ("1.5", 10), ("true", 11)] {
+    for (path, n) in [(UUID, 0), (HEX, 5), ("7?id_type=NUMBER", 9), ("7", 10), ("1.5", 11), ("true", 12)] {
         assert_eq!(read(path).await, n, "{path}");
     }
     for (n, id) in ids.iter().enumerate() {
         assert_eq!(admin.read(THINGS, "get", json!({"id": id})).await.unwrap()["body"]["n"], n, "{id}");
-        if id != HEX {
-            assert_eq!(
-                admin.describe_and_send(THINGS, "get", json!({"id": id})).await.expect(200).json()["n"],
-                n
-            );
-        }
+        assert_eq!(
+            admin.describe_and_send(THINGS, "get", json!({"id": id})).await.expect(200).json()["n"],
+            n
+        );
         admin.call(THINGS, "update", json!({"id": id, "body": {"n": -1}})).await.unwrap();
         assert_eq!(app.mongo.find("shop.things", json!({"n": -1})).await.len(), 1, "{id}");
         admin.call(THINGS, "delete", json!({"id": id})).await.unwrap();

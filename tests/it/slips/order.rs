@@ -109,3 +109,49 @@ async fn a_view_keeps_its_order_and_pages_give_each_row_once() {
         assert_eq!(sorted(lines), up_to(30), "{resource}");
     }
 }
+
+#[tokio::test]
+async fn pages_of_groups_and_of_ids_that_only_mongodb_finds_equal_give_each_row_once() {
+    let name = |k: usize| ["a", "A", "b", "B"][k % 4];
+    let number = |k: usize| if k.is_multiple_of(2) { json!(k / 4) } else { json!((k / 4) as f64) };
+    let row = |k: usize| json!({"_id": k, "k": k, "g": k % 3, "name": name(k), "number": number(k)});
+    let app = patient().documents("shop.rows", (0..40).map(row).collect()).start().await;
+    let (group, by_total) =
+        (json!({"$group": {"_id": "$k", "t": {"$sum": "$g"}}}), json!({"$sort": {"t": 1}}));
+    let without_id = json!({"$project": {"_id": 0, "k": "$_id", "total": "$t"}});
+    let (admin, agent) = (app.admin(), app.admin().agent().await);
+    for (view, stages, field) in [
+        ("counted", json!([{"$sortByCount": "$k"}]), "_id"),
+        ("sorted", json!([group, by_total]), "_id"),
+        ("bare", json!([group, without_id]), "k"),
+        ("both", json!([group, by_total, without_id]), "k"),
+        ("cased", json!([{"$set": {"_id": "$name"}}]), "k"),
+        ("numbered", json!([{"$set": {"_id": "$number"}}]), "k"),
+    ] {
+        let locale = if view == "cased" {
+            json!({"locale": "en", "strength": 2})
+        } else {
+            json!({"locale": "simple"})
+        };
+        create(&app, view, json!({"viewOn": "rows", "pipeline": stages, "collation": locale})).await;
+        let (resource, all) = (&format!("/shop/{view}"), Vec::from_iter((0..40).map(Value::from)));
+        assert_eq!(sorted(paged(&agent, resource, json!({"pagesize": 3}), field).await), all, "{view}");
+        let mut rows = Vec::new();
+        for page in 1..=10 {
+            rows.extend(
+                admin
+                    .get(resource)
+                    .query("pagesize", 4)
+                    .query("page", page)
+                    .await
+                    .json()
+                    .as_array()
+                    .unwrap()
+                    .clone(),
+            );
+        }
+        assert_eq!(sorted(rows.iter().map(|row| row[field].clone()).collect()), all, "{view}");
+    }
+    let totals = paged(&agent, "/shop/both", json!({"pagesize": 7}), "total").await;
+    assert_eq!(totals, sorted(totals.clone()));
+}

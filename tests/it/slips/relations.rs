@@ -52,6 +52,14 @@ async fn references_are_followed_in_each_form() {
         query(&admin, "/shop/suppliers", json!({"expand": "items", "filter": {"n": 0}, "keys": "items._id"}))
             .await;
     assert_eq!(column(&inverse, "items"), json!([[{"_id": 0}, {"_id": 1}]]));
+    let twins = json!({"expand": "items", "filter": {"n": {"$gt": 2}}, "keys": "items._id", "sort": "n"});
+    assert_eq!(
+        column(&query(&admin, "/shop/suppliers", twins).await, "items"),
+        json!([[{"_id": 4}], [{"_id": 5}]])
+    );
+    app.mongo.insert("shop.items", json!({"_id": 9, "by": {"$ref": "buyers", "$id": 5}})).await;
+    let elsewhere = admin.read(ITEMS, "get", json!({"id": 9, "expand": "supplier"})).await.unwrap();
+    assert_eq!(elsewhere["body"]["supplier"], Value::Null);
 }
 
 #[tokio::test]
@@ -62,6 +70,7 @@ async fn keys_narrow_related_documents() {
     let named = json!({"name": "Acme"});
     for (keys, expected) in [
         (json!({"supplier.name": 1}), json!({"_id": 1, "supplier": named})),
+        (json!({"supplier.name": 1, "supplier._id": 0}), json!({"_id": 1, "supplier": named})),
         (json!({"sku": 1, "supplier": {"name": 1}}), json!({"_id": 1, "sku": "a", "supplier": named})),
         (
             json!({"supplier.vector": 0, "supplier._id": 0, "by": 0, "tags": 0}),

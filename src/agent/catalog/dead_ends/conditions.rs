@@ -83,7 +83,9 @@ impl Inquiry<'_> {
             && !array.starts_with('$')
             && !inner.keys().any(|key| key.starts_with('$'))
         {
-            let elements = point.then(doc! { "$unwind": format!("${array}") });
+            let elements = point
+                .then(doc! { "$match": { array: { "$type": "array" } } })
+                .then(doc! { "$unwind": format!("${array}") });
             let filter = inner.iter().map(|(field, test)| (path::join(array, field), test.clone())).collect();
             if self.prober.has_rows(&elements).await == Some(true) {
                 return Box::pin(self.explain_filter(&elements, &filter)).await;

@@ -11,10 +11,10 @@ use bson::{Bson, Document};
 pub(super) use self::convert::convert;
 use self::rules::{RULES, Remark};
 use super::known_fields::KnownFields;
-use crate::base::document::path;
+use crate::base::document::{find_key_in, path};
 use crate::base::ejson::{JsonMode, to_json};
 use crate::model::pipeline::{
-    Observer, Origin, Position, StoredField, Test, Tracer, flag_in, is_operator, unquote,
+    Observer, Origin, Position, Site, StoredField, Test, Tracer, flag_in, is_operator, unquote,
 };
 use crate::model::schema::{Field, FieldType};
 
@@ -24,6 +24,8 @@ const MAX_HINTS: usize = 5;
 pub(super) struct Repair<'a> {
     pub known: &'a KnownFields,
     pub hints: Hints,
+    /// Whether some stage turns arrays into their elements.
+    unwinds: bool,
 }
 
 /// What a call's caller is told.
@@ -37,7 +39,7 @@ pub(super) struct Hints {
 
 impl<'a> Repair<'a> {
     pub fn new(known: &'a KnownFields) -> Self {
-        Self { known, hints: Hints::default() }
+        Self { known, hints: Hints::default(), unwinds: false }
     }
 
     pub fn hint(&mut self, hint: String) {
@@ -89,10 +91,9 @@ impl<'a> Repair<'a> {
         self.compares(path, &self.known.documents().get(path), value);
     }
 
-    /// A value that `operator` applies to the field at `path`, and that the caller knows as `name`.
-    pub fn tested(&mut self, name: &str, path: &str, operator: &str, operand: &mut Bson) {
-        let subject = &self.known.documents().get(path);
-        self.tests(&mut Test { name, subject, operator, operand, may_list: false });
+    /// A value that `operator` applies to `subject`, and that the caller gives as the argument `name`.
+    pub fn argument(&mut self, name: &str, subject: &Origin, operator: &str, operand: &mut Bson) {
+        self.tests(&mut Test { name, subject, operator, operand, site: Site::Argument });
     }
 
     /// Text is left alone where the field holds some, and then misses the rows that hold another type.
@@ -121,6 +122,7 @@ impl<'a> Repair<'a> {
         for stage in stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut) {
             self.note_unquoted(unquote(stage, Position::Stage));
         }
+        self.unwinds = find_key_in(stages, &|key| key == "$unwind").is_some();
         let rows = self.known.documents();
         Tracer::new(self).pipeline(stages, rows);
     }
@@ -168,6 +170,11 @@ impl Observer for Repair<'_> {
     }
 
     fn tests(&mut self, test: &mut Test<'_>) {
+        if !self.unwinds
+            && let Some(hint) = rules::whole_array(test, self.known)
+        {
+            self.hint(hint);
+        }
         for (operators, rule) in RULES {
             if operators.contains(&test.operator)
                 && let Some(remark) = rule(test, self.known)
@@ -199,6 +206,16 @@ impl Observer for Repair<'_> {
                 own.name(),
                 other.name()
             )));
+        }
+    }
+
+    fn compares_only_text(&mut self, text: &str) {
+        if self.known.sampled(text).is_some() {
+            self.hint(format!(
+                "In an expression, {} is just text. For the field, write {}.",
+                json(text),
+                json(format!("${text}"))
+            ));
         }
     }
 

@@ -4,11 +4,13 @@ use bson::{Binary, Bson, Document, doc};
 
 use super::json;
 use crate::agent::catalog::known_fields::KnownFields;
-use crate::base::document::{elements, find_key_in, path, single};
+use crate::base::document::{elements, find_key, path, single};
 use crate::base::ejson::dates;
 use crate::base::ids::{legacy_forms, standard_uuid};
 use crate::base::nearest::nearest;
-use crate::model::pipeline::{Origin, Test, flag_in, is_expression_operator, is_field_operator, is_operator};
+use crate::model::pipeline::{
+    Origin, Site, Test, flag_in, is_expression_operator, is_field_operator, is_operator,
+};
 use crate::model::schema::FieldType;
 
 /// What a rule has to say, by when it is worth saying.
@@ -25,7 +27,7 @@ const COMPARISONS: &[&str] = &["$eq", "$ne", "$in", "$nin", "$gt", "$gte", "$lt"
 const PATTERNS: &[&str] = &["$regex", "$eq", "$not", "$in", "$nin"];
 
 /// The operators that each rule looks at.
-pub(super) const RULES: [(&[&str], Rule); 11] = [
+pub(super) const RULES: [(&[&str], Rule); 13] = [
     (&["$exists"], flag_as_text),
     (&["$eq", "$ne", "$in", "$nin", "$gt", "$lte"], day_alone),
     (COMPARISONS, unreadable_date),
@@ -35,11 +37,18 @@ pub(super) const RULES: [(&[&str], Rule); 11] = [
     (PATTERNS, pattern_on_other_type),
     (EQUALITIES, part_of_object),
     (&["$eq", "$ne"], array_for_list),
+    (&["$elemMatch", "$size"], no_array),
+    (&["$ne", "$in", "$nin"], other_type),
     (EQUALITIES, other_spelling),
     (EQUALITIES, legacy_uuid),
 ];
 
 const MAX_LISTED: usize = 12;
+
+/// `cause`, with `remedy` where the caller wrote the operator and so can change it.
+fn advise(test: &Test<'_>, cause: String, remedy: &str) -> String {
+    if test.site == Site::Argument { cause } else { format!("{cause} {remedy}") }
+}
 
 /// `{"$exists": "nope"}`. A variable may also bring a readable flag here.
 fn flag_as_text(test: &mut Test<'_>, _: &KnownFields) -> Option<Remark> {
@@ -66,17 +75,20 @@ fn day_alone(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
         [day, dates::next_day(day)].map(|date| Some(dates::format(date)?.split_once('T')?.0.to_owned()));
     let (name, day, next) = (test.name, day?, next?);
     Some(match test.operator {
-        "$lte" => Remark::Always(format!(
-            "A day alone is its midnight, so `{name}` leaves out the rest of {day}. To take it in, write {}.",
-            json(doc! { "$lt": next })
+        "$lte" => Remark::Always(advise(
+            test,
+            format!("A day alone is its midnight, so `{name}` leaves out the rest of {day}."),
+            &format!("To take it in, write {}.", json(doc! { "$lt": next })),
         )),
-        "$gt" => Remark::Always(format!(
-            "A day alone is its midnight, so `{name}` takes in the rest of {day}. To leave it out, write {}.",
-            json(doc! { "$gte": next })
+        "$gt" => Remark::Always(advise(
+            test,
+            format!("A day alone is its midnight, so `{name}` takes in the rest of {day}."),
+            &format!("To leave it out, write {}.", json(doc! { "$gte": next })),
         )),
-        _ => Remark::UnlessExplained(format!(
-            "A day alone is its midnight; all of {day} in `{name}` is {}.",
-            json(doc! { "$gte": &day, "$lt": next })
+        _ => Remark::UnlessExplained(advise(
+            test,
+            format!("A day alone is its midnight, so `{name}` is compared with just the start of {day}."),
+            &format!("The whole day is {}.", json(doc! { "$gte": &day, "$lt": next })),
         )),
     })
 }
@@ -99,7 +111,8 @@ fn unreadable_date(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
 
 /// `{"$gte": {"$dateSubtract": …}}`
 fn expression_as_value(test: &mut Test<'_>, _: &KnownFields) -> Option<Remark> {
-    let found = find_key_in(test.operand, &is_operator)?;
+    let objects = elements(test.operand).iter().filter_map(Bson::as_document);
+    let found = objects.flat_map(Document::keys).find(|key| is_operator(key))?;
     let (name, operator) = (test.name, test.operator);
     Some(Remark::Always(if is_expression_operator(found) {
         format!(
@@ -127,11 +140,9 @@ impl<'a> Slashed<'a> {
         }
     }
 
-    /// Whether the slashes cannot be meant as text: nothing comes before `^` or after `$`, or the field has none.
-    fn is_certain(&self, subject: &Origin, known: &KnownFields) -> bool {
-        self.body.starts_with('^')
-            || (self.body.ends_with('$') && !self.body.ends_with("\\$"))
-            || known.sampled_at(subject).is_some_and(|field| !field.seen.has_slashes)
+    /// Whether the slashes cannot be meant as text, since nothing comes before `^` or after `$`.
+    fn is_anchored(&self) -> bool {
+        self.body.starts_with('^') || (self.body.ends_with('$') && !self.body.ends_with("\\$"))
     }
 
     fn pattern(&self) -> String {
@@ -139,17 +150,26 @@ impl<'a> Slashed<'a> {
     }
 }
 
+fn lacks_slashes(test: &Test<'_>, known: &KnownFields) -> bool {
+    known.sampled_at(test.subject).is_some_and(|field| !field.seen.has_slashes)
+}
+
 /// `{"$regex": "/acme/i"}`
 fn pattern_in_slashes(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
     let written = pattern_of(test)?.to_owned();
     let slashed = Slashed::of(&written)?;
     let (quoted, meant) = (json(&written), slashed.pattern());
-    if !slashed.is_certain(test.subject, known) {
+    let has_flags = !written.ends_with('/');
+    if !(slashed.is_anchored() || (has_flags && lacks_slashes(test, known))) {
         let hint = format!(
             "The slashes in {quoted} are matched as text. If they only mark a pattern, write {}.",
             json(meant)
         );
-        return Some(if slashed.flags.is_empty() { Remark::IfEmpty(hint) } else { Remark::Always(hint) });
+        return Some(if has_flags || lacks_slashes(test, known) {
+            Remark::Always(hint)
+        } else {
+            Remark::IfEmpty(hint)
+        });
     }
     match &mut *test.operand {
         Bson::RegularExpression(regex) => regex.pattern = meant.as_str().try_into().ok()?,
@@ -168,12 +188,9 @@ fn pattern_as_text(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
         .iter()
         .filter_map(Bson::as_str)
         .find_map(|text| Some((text, Slashed::of(text)?)))?;
-    let hint = format!(
-        "{} is compared as text. For a pattern, write {}.",
-        json(text),
-        json(doc! { "$regex": slashed.pattern() })
-    );
-    if slashed.is_certain(test.subject, known) { Some(Remark::Always(hint)) } else { None }
+    let remedy = format!("For a pattern, write {}.", json(doc! { "$regex": slashed.pattern() }));
+    let hint = advise(test, format!("{} is compared as text.", json(text)), &remedy);
+    if slashed.is_anchored() || lacks_slashes(test, known) { Some(Remark::Always(hint)) } else { None }
 }
 
 /// `{"$regex": "^2025-01"}` on a date.
@@ -186,11 +203,11 @@ fn pattern_on_other_type(test: &mut Test<'_>, known: &KnownFields) -> Option<Rem
         FieldType::Object => "Name a field inside it.",
         _ => "Compare it with a value, or use `$regexMatch` on its `$toString` in `$expr`.",
     };
-    Some(Remark::Always(format!(
-        "`{}` is of type {}, but the filter compares it with a pattern, which matches only text. {remedy}",
-        test.name,
-        kind.name()
-    )))
+    let (name, kind) = (test.name, kind.name());
+    let cause = format!(
+        "`{name}` is of type {kind}, but the filter compares it with a pattern, which matches only text."
+    );
+    Some(Remark::Always(advise(test, cause, remedy)))
 }
 
 fn pattern_of<'t>(test: &'t Test<'_>) -> Option<&'t str> {
@@ -214,42 +231,98 @@ fn part_of_object(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
             "Without its `$`, `{key}` is read as a field inside `{name}`. Write `${key}`."
         )));
     }
-    if object.keys().eq(inside.iter().copied()) {
+    let has_operator = find_key(object, &is_operator).is_some();
+    if !has_operator && object.keys().eq(inside.iter().copied()) {
         return None;
     }
-    let mut leaves = Vec::new();
-    path::collect_leaves("", &object.into(), &mut leaves);
     let is_array =
         known.sampled_at(test.subject).is_some_and(|field| field.types.contains(&FieldType::Array));
-    let each = |parent: &str| -> Document {
-        leaves
-            .iter()
-            .take(MAX_LISTED)
-            .filter_map(|leaf| Some((path::join(parent, leaf), path::get(object, leaf)?.clone())))
-            .collect()
+    let meant = if is_array && object.len() > 1 {
+        doc! { name: { "$elemMatch": path::dotted(object.clone()) } }
+    } else {
+        path::dotted(single(name, object))
     };
-    let meant =
-        if is_array && leaves.len() > 1 { single(name, doc! { "$elemMatch": each("") }) } else { each(name) };
-    let hint = format!(
-        "An object must equal all of `{name}`, with the same fields in the same order. To test a part, write {}.",
-        json(meant)
-    );
-    Some(if inside.is_empty() { Remark::IfEmpty(hint) } else { Remark::Always(hint) })
+    let cause = format!("An object must equal all of `{name}`, with the same fields in the same order.");
+    let hint = advise(test, cause, &format!("To test a part, write {}.", json(meant)));
+    Some(if inside.is_empty() && !has_operator { Remark::IfEmpty(hint) } else { Remark::Always(hint) })
 }
 
 /// `{"status": ["open", "paid"]}`
 fn array_for_list(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
     test.operand.as_array().filter(|items| !items.is_empty())?;
     let (name, list) = (test.name, if test.operator == "$eq" { "$in" } else { "$nin" });
-    Some(if known.sampled_at(test.subject)?.types.contains(&FieldType::Array) {
-        Remark::IfEmpty(format!(
-            "An array must equal all of `{name}`, in the same order. `$in` asks for any of its values, and `$all` for each."
-        ))
+    if known.sampled_at(test.subject)?.types.contains(&FieldType::Array) {
+        let cause = format!("An array must equal all of `{name}`, in the same order.");
+        return Some(Remark::IfEmpty(advise(
+            test,
+            cause,
+            "`$in` asks for any of its values, and `$all` for each.",
+        )));
+    }
+    let hint = advise(
+        test,
+        format!("`{name}` is not stored as an array."),
+        &format!("For a list of values, use `{list}`."),
+    );
+    // A stage may have gathered the field into an array, which then has another name, or matches.
+    Some(if test.operator == "$ne" && is_as_stored(test) {
+        Remark::Always(hint)
     } else {
-        Remark::Always(format!(
-            "`{name}` is no array, so it equals none. For a list of values, use `{list}`."
-        ))
+        Remark::IfEmpty(hint)
     })
+}
+
+fn is_as_stored(test: &Test<'_>) -> bool {
+    test.subject.stored().is_some_and(|field| field.path == test.name)
+}
+
+/// `{"address": {"$elemMatch": …}}` on an object.
+fn no_array(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
+    known.sampled_at(test.subject).filter(|field| !field.types.contains(&FieldType::Array))?;
+    Some(Remark::IfEmpty(format!(
+        "`{}` is not stored as an array, and `{}` matches only arrays.",
+        test.name, test.operator
+    )))
+}
+
+/// `{"$expr": {"$gt": ["$items.qty", 100]}}`, where no stage has unwound the array.
+pub(super) fn whole_array(test: &Test<'_>, known: &KnownFields) -> Option<String> {
+    let is_comparison = ["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"].contains(&test.operator);
+    let is_single = !matches!(test.operand, Bson::Array(_) | Bson::Null);
+    if test.site == Site::Expression
+        && is_comparison
+        && is_single
+        && is_as_stored(test)
+        && known.passes_array(test.subject.stored()?)
+    {
+        return Some(format!(
+            "`{}` is an array, which an expression compares as a whole. Test its elements in a plain filter, or with `$in` or `$filter`.",
+            test.name
+        ));
+    }
+    None
+}
+
+/// `{"code": {"$ne": 5}}` on text matches every row.
+fn other_type(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
+    let kind = known.type_of(test.subject).filter(|_| test.site != Site::Expression)?;
+    let differs = |given: &FieldType| match (kind, *given) {
+        (_, FieldType::Null | FieldType::Regex | FieldType::Array | FieldType::Object)
+        | (FieldType::Date, FieldType::String) => false,
+        (kind, given) => kind != given && !(kind.is_numeric() && given.is_numeric()),
+    };
+    // Empty text often stands for a missing value in a field of any type.
+    let given = elements(test.operand)
+        .iter()
+        .filter(|value| value.as_str() != Some(""))
+        .map(FieldType::of)
+        .find(differs)?;
+    Some(Remark::UnlessExplained(format!(
+        "`{}` is of type {}, but the filter compares it with a value of type {}.",
+        test.name,
+        kind.name(),
+        given.name()
+    )))
 }
 
 /// `{"status": "open"}` where it is `OPEN`, or where the schema lists other values.
@@ -285,10 +358,11 @@ fn legacy_uuid(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
         return None;
     }
     let is_array = test.operand.as_array().is_some();
+    let may_list = test.site == Site::Filter { may_list: true };
     let list = match test.operator {
         "$in" | "$nin" if is_array => Some(test.operator),
-        "$eq" if test.may_list && !is_array => Some("$in"),
-        "$ne" if test.may_list && !is_array => Some("$nin"),
+        "$eq" if may_list && !is_array => Some("$in"),
+        "$ne" if may_list && !is_array => Some("$nin"),
         _ => None,
     };
     if let Some(list) = list {

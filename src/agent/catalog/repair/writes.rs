@@ -2,7 +2,7 @@
 
 use bson::{Bson, Document};
 
-use super::{Repair, json};
+use super::{Repair, flag_in, json};
 use crate::base::document::{Edit, Update, only_field, path};
 use crate::base::error::{Error, Result};
 use crate::base::ids::standard_uuid;
@@ -10,6 +10,9 @@ use crate::model::pipeline::is_expression_operator;
 use crate::model::schema::{Field, FieldType};
 
 const AS_DATA: &str = r#"To store it as it is, wrap it in {"$literal": …}."#;
+
+/// MongoDB's own, which only a pipeline fills in.
+const VARIABLES: [&str; 5] = ["$$NOW", "$$CLUSTER_TIME", "$$ROOT", "$$CURRENT", "$$REMOVE"];
 
 impl Repair<'_> {
     pub fn new_document(&mut self, document: &mut Document) -> Result<()> {
@@ -24,6 +27,7 @@ impl Repair<'_> {
         for edit in &mut update.edits {
             self.refuse_dotted_name(&edit.path)?;
             self.note_lost_fields(edit);
+            self.note_other_shape(edit);
             match (&*edit.operator, &mut edit.value) {
                 ("$push" | "$addToSet", Bson::Document(modifiers)) if modifiers.contains_key("$each") => {
                     if let Some(added) = modifiers.get_mut("$each") {
@@ -35,7 +39,13 @@ impl Repair<'_> {
                 }
                 ("$inc" | "$mul", step) => self.fit_declared_type(&edit.path, step),
                 ("$pull", Bson::Document(condition)) => self.filter(&edit.path, condition),
-                ("$pull" | "$pullAll", value) => self.compared(&edit.path, value),
+                ("$pull" | "$pullAll", value) => {
+                    self.compared(&edit.path, value);
+                    self.argument(&edit.path, &self.known.documents().get(&edit.path), "$in", value);
+                }
+                ("$currentDate", flag) if flag.as_str().and_then(flag_in) == Some(true) => {
+                    *flag = true.into()
+                }
                 _ => {}
             }
         }
@@ -53,10 +63,31 @@ impl Repair<'_> {
         .with_hint("Only `$setField` reaches it, in an update pipeline over HTTP."))
     }
 
+    /// An array where one value belongs, or the reverse.
+    fn note_other_shape(&mut self, Edit { operator, path, value }: &Edit) {
+        let Some(field) = self.known.sampled(path).filter(|_| *path == path::without_positions(path)) else {
+            return;
+        };
+        let (is_array, holds_arrays) = (value.as_array().is_some(), field.types.contains(&FieldType::Array));
+        let holds_others = field.types.iter().any(|kind| !matches!(kind, FieldType::Array | FieldType::Null));
+        let is_nested = is_array && holds_arrays && !field.items.contains(&FieldType::Array);
+        self.hint(match &**operator {
+            "$push" | "$addToSet" if is_nested => {
+                format!("`{operator}` adds this array to `{path}` as one element. To add its elements, wrap it in {{\"$each\": …}}.")
+            }
+            "$pull" if is_nested => format!("`$pull` looks in `{path}` for this whole array. To remove its elements, use `$pullAll`."),
+            "$set" if is_array && holds_others && !holds_arrays => format!("`{path}` is no array in other documents, but this value is one."),
+            "$set" if !is_array && *value != Bson::Null && holds_arrays && !holds_others => {
+                format!("`{path}` is an array in other documents, but this value is none. To add an element, use `$push`.")
+            }
+            _ => return,
+        });
+    }
+
     /// `$set` of an object replaces it whole.
     fn note_lost_fields(&mut self, Edit { operator, path, value }: &Edit) {
         let ("$set", Bson::Document(new)) = (&**operator, value) else { return };
-        let origin = self.known.documents().get(path);
+        let origin = self.known.documents().get(&path::without_positions(path));
         if new.is_empty() {
             self.hint(format!(
                 "{{}} empties `{path}`, and removes any fields that it had. To keep them, leave it out."
@@ -101,7 +132,9 @@ impl Repair<'_> {
             Bson::Document(fields) => {
                 fields.keys().find(|key| is_expression_operator(key) || Update::is_operator(key))
             }
-            Bson::String(text) if text == "$$NOW" || text.strip_prefix('$').is_some_and(is_field) => {
+            Bson::String(text)
+                if VARIABLES.contains(&path::root(text)) || text.strip_prefix('$').is_some_and(is_field) =>
+            {
                 Some(text)
             }
             _ => None,
@@ -121,7 +154,7 @@ impl Repair<'_> {
             format!("The operator goes outside the field, as in {{\"{formula}\": {{{}: …}}}}.", json(path))
         } else {
             format!(
-                "To add, use `$inc`, as in {{\"$inc\": {{{}: 1}}}}; there are also `$mul`, `$min`, `$max`, `$push` and `$currentDate`. Otherwise read the document and send the value.",
+                "To add, use `$inc`, as in {{\"$inc\": {{{}: 1}}}}; there are also `$mul`, `$min`, `$max`, `$push`, `$unset` and `$currentDate`. Otherwise read the document and send the value.",
                 json(path)
             )
         };

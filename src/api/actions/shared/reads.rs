@@ -1,6 +1,6 @@
 //! The arguments that say which page is read, and what its documents hold.
 
-use bson::{Bson, Document};
+use bson::Document;
 
 use crate::access::acl::Grant;
 use crate::api::context::ActionContext;
@@ -52,7 +52,7 @@ pub(crate) struct Shaping {
 impl Shaping {
     pub fn read(input: &mut dyn Input) -> Result<Self> {
         Ok(Self {
-            keys: dotted(input.keys()?),
+            keys: path::dotted(input.keys()?),
             expand: input.expand()?,
             concerns: input.http_only(|http| http.concerns())?,
         })
@@ -85,20 +85,4 @@ impl Shaping {
             .find(Find { ns: context.namespace()?, filter, keys, expand, selection, concerns })
             .map(|find| Operation::Find(Box::new(find)))
     }
-}
-
-/// `{"a": {"b": 1}}` as `{"a.b": 1}`, which means the same.
-fn dotted(keys: Document) -> Document {
-    let mut flat = Document::new();
-    for (key, value) in keys {
-        match value {
-            Bson::Document(inner) if !inner.is_empty() && !inner.keys().any(|key| key.starts_with('$')) => {
-                flat.extend(
-                    dotted(inner).into_iter().map(|(field, value)| (path::join(&key, &field), value)),
-                );
-            }
-            value => drop(flat.insert(key, value)),
-        }
-    }
-    flat
 }
