@@ -4,14 +4,16 @@ use std::borrow::Cow;
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
-const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
+/// They look like a space, and no parser takes them for one.
+pub(crate) const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
 
 /// `text`, with a plain space for each no-break space that stands between keys and values rather than inside one.
 pub(crate) fn with_plain_spaces(text: &str) -> Cow<'_, str> {
     if !text.contains(NO_BREAK_SPACES) {
         return text.into();
     }
-    let written: Vec<char> = text.trim_start_matches('\u{feff}').chars().collect();
+    let lines = text.trim_start_matches('\u{feff}').split_inclusive('\n');
+    let written: Vec<char> = lines.flat_map(with_plain_indent).collect();
     let mut plain = written.clone();
     for (index, letter) in plain.iter_mut().enumerate() {
         // Before `#`, a plain space would turn the rest of a value into a comment.
@@ -27,4 +29,10 @@ pub(crate) fn with_plain_spaces(text: &str) -> Cow<'_, str> {
         }
     }
     String::from_iter(plain).into()
+}
+
+/// Indentation is never part of a value, even of one that takes several lines.
+fn with_plain_indent(line: &str) -> impl Iterator<Item = char> {
+    let rest = line.trim_start_matches(|letter| letter == ' ' || NO_BREAK_SPACES.contains(&letter));
+    line[..line.len() - rest.len()].chars().map(|_| ' ').chain(rest.chars())
 }

@@ -81,10 +81,12 @@ impl Grant<'_> {
             _ if path::root(name) == "@mongoPermissions" => {
                 path::get(&single("@mongoPermissions", self.resolved_rules()), name).cloned()
             }
-            _ if path::root(name) == "@user" => match Variable::parse(name)?.resolve(&self.facts) {
-                Known::Is(value) if check_is_data(name, &value).is_ok() => Some(value),
-                _ => None,
-            },
+            _ if matches!(path::root(name), "@user" | "@roles" | "@authenticated") => {
+                match Variable::parse(name)?.resolve(&self.facts) {
+                    Known::Is(value) if check_is_data(name, &value).is_ok() => Some(value),
+                    _ => None,
+                }
+            }
             _ if name.starts_with('@') => None,
             _ => invocation.given(name).cloned().or_else(|| invocation.default_of(name)),
         })

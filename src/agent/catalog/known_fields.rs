@@ -218,6 +218,12 @@ impl KnownFields {
         self.declared_fields()?.get(path).filter(|field| field.value_types().next().is_some())
     }
 
+    /// The one type that a schema, or a time series, demands at `path`.
+    pub fn demanded_type(&self, path: &str) -> Option<FieldType> {
+        let time_field = self.collection.as_ref()?.info.as_ref().and_then(|info| info.time_field.as_deref());
+        if time_field == Some(path) { Some(FieldType::Date) } else { self.declared(path)?.only_type() }
+    }
+
     pub fn sampled(&self, path: &str) -> Option<&Field> {
         self.sample.fields.get(path)
     }

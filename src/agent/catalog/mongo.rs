@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bson::Document;
+use bson::{Bson, Document};
 use futures::StreamExt;
 
 use super::calls::{self, Answer, ToolRequest};
@@ -95,8 +95,13 @@ impl MongoProvider {
     /// What the caller knows of the fields of the collection that `call` is on.
     async fn known_fields(&self, ctx: &McpContext, call: &Call) -> Result<KnownFields> {
         let Pinned { snapshot, route } = Pinned::of(&call.resource)?;
-        let (collection, _) = place_of(snapshot, route)?;
-        let (view, stages) = (self.view(snapshot, ctx), self.stages_in(call));
+        let (collection, place) = place_of(snapshot, route)?;
+        let view = self.view(snapshot, ctx);
+        let stages = match stored::at(collection, place) {
+            // Any value will do, since only the names of the joined collections matter.
+            Some(pipeline) => pipeline.template.bind(&|_: &str| Some(Bson::Null)).unwrap_or_default(),
+            None => self.stages_in(call),
+        };
         let mut known = KnownFields::gather(&self.api, view, collection, route).await;
         if !stages.is_empty() {
             Box::pin(known.gather_joined(&self.api, view, &stages)).await;

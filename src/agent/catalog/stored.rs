@@ -55,7 +55,7 @@ pub(super) fn why_it_fails(gate: Gate<'_>, route: &Route, standing: &Standing) -
         error.filter(|error| {
             error.code() == ErrorCode::Forbidden
                 || error.is(&ErrorCase::BadPipeline)
-                || error.message().contains("`@user")
+                || error.message().starts_with("The variable `@")
         })
     };
     refusal(false).filter(|_| refusal(true).is_some())

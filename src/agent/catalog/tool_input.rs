@@ -239,7 +239,7 @@ impl Input for ToolInput<'_> {
     fn variables(&mut self) -> Result<Document> {
         let is_stream = matches!(self.context.route.target, Target::Collection(_, Place::Stream(_)));
         let (documents, max_depth) = (self.repair.known.documents(), self.max_depth());
-        let rows = if is_stream { Origin::Unknown.with("fullDocument", documents) } else { documents };
+        let rows = if is_stream { events_of(&documents) } else { documents };
         read_variables(self.call, self.context.stored_pipeline()?, rows, &mut self.repair, max_depth)
     }
 
@@ -309,6 +309,13 @@ impl Input for ToolInput<'_> {
             _ => Err(Error::invalid("The body must be a JSON object")),
         }
     }
+}
+
+/// The change events of `documents`, which hold their fields in several places.
+fn events_of(documents: &Origin) -> Origin {
+    ["fullDocument", "fullDocumentBeforeChange", "documentKey", "updateDescription.updatedFields"]
+        .into_iter()
+        .fold(Origin::Unknown, |event, place| event.with(place, documents.clone()))
 }
 
 /// `sort` or `keys` as an object. Either may also be a list of names, in which `-` means descending or dropped.

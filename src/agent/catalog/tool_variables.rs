@@ -2,14 +2,14 @@
 
 use bson::{Bson, Document};
 
-use super::repair::Repair;
+use super::repair::{Repair, convert};
 use super::tool_input::{argument, unquoted};
 use crate::agent::mcp::Call;
 use crate::base::document::{elements, path};
 use crate::base::error::Result;
 use crate::model::metadata::{PipelineVariable, StoredPipeline};
 use crate::model::pipeline::{Observer, Origin, Test, Tracer, ValueType};
-use crate::model::schema::FieldType;
+use crate::model::schema::{Field, FieldType};
 
 /// `rows` are what the stages start from.
 pub(super) fn read_variables(
@@ -35,8 +35,10 @@ pub(super) fn read_variables(
     for (name, value) in variables.iter_mut() {
         let variable = &pipeline.variables[name];
         let declared = variable.declared.as_ref();
-        let mut compared = uses.compared.iter().filter(|(used, _)| used == name);
-        let of_field = compared.find_map(|(_, field)| repair.known.type_of(field));
+        let compared = uses.compared.iter().filter(|(used, _)| used == name);
+        let types = compared.filter_map(|(_, field)| repair.known.type_of(field)).collect();
+        let fields = Field { types, ..Field::default() };
+        let of_field = fields.only_type();
         let wanted = match declared.and_then(|declared| declared.kind) {
             None => of_field.or_else(|| variable.usage.default.as_ref().map(FieldType::of)),
             Some(ValueType::String) => of_field
@@ -55,6 +57,13 @@ pub(super) fn read_variables(
         };
         if let Some(kind) = wanted {
             repair.coerce(name, value, kind);
+        } else if of_field.is_none()
+            && let Some(missed) = fields.value_types().find(|kind| convert(value, *kind).is_some())
+        {
+            repair.hint(format!(
+                "`{name}` is compared with fields of several types, so it was not converted. It matches no {}.",
+                missed.name()
+            ));
         }
         for (_, field, operator) in
             uses.tested.iter().filter(|(used, ..)| used == name && call.args.contains_key(name))

@@ -77,7 +77,7 @@ impl Settings {
         // Text first, so that a password such as 1234 is not read as a number.
         let as_list = || text.split(',').map(str::trim).collect();
         with(text.into())
-            .or_else(|| with(serde_saphyr::from_str(text).ok()?))
+            .or_else(|| with(serde_saphyr::from_str(&with_plain_spaces(text)).ok()?))
             .or_else(|| with(as_list()))
             .with_context(|| format!("{name} does not hold a value of the right type"))
     }

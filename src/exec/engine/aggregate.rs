@@ -28,8 +28,11 @@ impl Engine {
         let mut stages = pipeline.stages.clone();
         if continues {
             let source = job.snapshot.row_source(&pipeline.ns, &[]);
-            if source.is_grouped && !stages.iter().any(reorders) {
-                settle_grouped_view(&mut stages, &pipeline.ns, job);
+            if source.is_grouped && source.has_distinct_ids {
+                settle_view_first(&mut stages, &source);
+            }
+            if source.is_grouped && !source.has_distinct_ids && !stages.iter().any(reorders) {
+                settle_view_last(&mut stages, &pipeline.ns, job);
             } else if !is_one_stable_page(&stages, size) {
                 settle_order(&mut stages);
             }
@@ -127,8 +130,17 @@ fn reorders(stage: &Document) -> bool {
     Stage::of(stage).0.order != RowOrder::Unchanged
 }
 
-/// [`settle_order`], where the `$group` is in a view and so out of reach.
-fn settle_grouped_view(stages: &mut Vec<Document>, ns: &Namespace, job: &Job<'_>) {
+/// [`settle_order`], where the `$group` is in a view and so out of reach. The caller's stages start from settled rows.
+fn settle_view_first(stages: &mut Vec<Document>, view: &RowSource) {
+    if view.sort.is_some() || !view.is_ordered() {
+        let mut sort = view.sort.clone().unwrap_or_default();
+        sort.entry("_id").or_insert(1.into());
+        stages.insert(0, doc! { "$sort": sort });
+    }
+}
+
+/// The same for a view whose ids cannot break ties, so that whole rows must.
+fn settle_view_last(stages: &mut Vec<Document>, ns: &Namespace, job: &Job<'_>) {
     let rows = job.snapshot.row_source(ns, stages);
     if rows.sort.is_some() || !rows.is_ordered() {
         stages.extend(total_order(&rows.sort.unwrap_or_default()));

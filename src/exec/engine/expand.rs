@@ -12,7 +12,7 @@ use super::lookup::Allowance;
 use super::references::{References, value_at};
 use super::{Engine, Job};
 use crate::access::acl::{Authorized, Expansion};
-use crate::base::document::elements;
+use crate::base::document::{elements, path};
 use crate::base::ejson::write_document;
 use crate::base::error::Result;
 use crate::model::metadata::Relation;
@@ -38,6 +38,8 @@ struct LoadedRelation<'a> {
     left_out: Option<String>,
     /// Whether some reference has another type than the id that it was matched with.
     is_converted: bool,
+    /// A field that `keys` asks for, and that no related document has.
+    absent_key: Option<&'a str>,
     _charged: Allowance<'a>,
 }
 
@@ -56,13 +58,16 @@ impl Related<'_> {
 
     pub fn hints(&self) -> Vec<String> {
         let mut hints = Vec::new();
-        for LoadedRelation { relation, nested, left_out, is_converted, .. } in &self.0 {
+        for LoadedRelation { relation, nested, left_out, is_converted, absent_key, .. } in &self.0 {
             hints.extend(left_out.clone());
             if *is_converted {
                 hints.push(format!(
                     "The references of `{}` have another type than the ids, and were converted to follow them.",
                     relation.name
                 ));
+            }
+            if let Some(key) = absent_key {
+                hints.push(format!("No `{}` in this result has a value for `{key}`.", relation.name));
             }
             hints.extend(nested.hints());
         }
@@ -171,6 +176,7 @@ impl Engine {
             };
             let children: Vec<&RawDocument> = documents.iter().map(|document| &**document).collect();
             let nested = self.related(job, &children, &expansion.nested).await?;
+            let absent_key = absent_key(expansion, &children);
             if let Some(keys) = &expansion.keys {
                 documents =
                     documents.iter().map(|document| keys.apply(document)).collect::<Result<_, _>>()?;
@@ -197,11 +203,23 @@ impl Engine {
                 nested,
                 left_out,
                 is_converted,
+                absent_key,
                 _charged: allowance,
             })
         }
         .boxed()
     }
+}
+
+/// The first of the kept keys that none of the `related` documents has. A misspelt one would just leave them empty.
+fn absent_key<'a>(expansion: &'a Expansion, related: &[&RawDocument]) -> Option<&'a str> {
+    let keys = expansion.keys.as_ref().filter(|keys| keys.keeps() && !related.is_empty())?;
+    let is_relation =
+        |key: &str| expansion.nested.iter().any(|nested| nested.relation.name == path::root(key));
+    let lacks =
+        |document: &RawDocument, key: &str| value_at(document, key).is_ok_and(|value| value == Bson::Null);
+    let mut fields = keys.paths().iter().map(String::as_str).filter(|key| !is_relation(key));
+    fields.find(|key| related.iter().all(|document| lacks(document, key)))
 }
 
 /// The lookups of one relation. Parents with the same references share one.

@@ -3,6 +3,8 @@
 use async_graphql_parser::types::{ExecutableDocument, ServiceDocument};
 use async_graphql_parser::{Error, Pos};
 
+use crate::base::yaml::NO_BREAK_SPACES;
+
 /// Checked before parsing, since the recursive parser could overflow the stack before its own limit applies.
 pub(super) const MAX_NESTING: usize = 64;
 
@@ -31,7 +33,9 @@ pub(super) fn parse_schema(text: &str) -> Result<ServiceDocument, SyntaxError> {
 }
 
 /// Pasted text often has no-break spaces.
-const BLANKS: [char; 3] = [' ', '\t', '\u{a0}'];
+fn is_blank(letter: char) -> bool {
+    letter == ' ' || letter == '\t' || NO_BREAK_SPACES.contains(&letter)
+}
 
 /// Refuses text that nests too deep, and closes up types such as `[ Item ] !`, which the parser wants unspaced.
 fn screen(text: &str) -> Result<String, SyntaxError> {
@@ -47,7 +51,7 @@ fn screen(text: &str) -> Result<String, SyntaxError> {
         match first {
             '{' | '[' | '(' => depth += 1,
             '}' | ']' | ')' => depth = depth.saturating_sub(1),
-            _ if BLANKS.contains(&first) => {
+            _ if is_blank(first) => {
                 if !screened.ends_with('[') && !rest.starts_with([']', '!']) {
                     screened.extend(token.chars().map(|_| ' '));
                 }
@@ -75,7 +79,7 @@ fn token_length(text: &str, first: char) -> Option<usize> {
         }
         '"' => string_end(text, "\"", |rest| rest.starts_with(b"\\"), 2),
         '#' => text.find(['\n', '\r']).or(Some(text.len())),
-        _ if BLANKS.contains(&first) => text.find(|next| !BLANKS.contains(&next)).or(Some(text.len())),
+        _ if is_blank(first) => text.find(|next| !is_blank(next)).or(Some(text.len())),
         _ => Some(first.len_utf8()),
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct CollectionInfo {
     pub is_view: bool,
     pub view_stages: Vec<Document>,
     pub is_time_series: bool,
+    /// The field of a time series that must hold a date.
+    pub time_field: Option<String>,
     /// Capped and time-series collections cannot be written in a transaction.
     pub refuses_transactions: bool,
     pub has_images: bool,
@@ -57,6 +59,9 @@ impl CollectionInfo {
             is_view: kind == "view",
             view_stages: view_stages.and_then(|stages| stages_of(stages).ok()).unwrap_or_default(),
             is_time_series: kind == "timeseries",
+            time_field: path::get(entry, "options.timeseries.timeField")
+                .and_then(Bson::as_str)
+                .map(str::to_owned),
             refuses_transactions: is_on("options.capped") || kind == "timeseries",
             has_images: is_on("options.changeStreamPreAndPostImages.enabled"),
             collation: path::get(entry, "options.collation")

@@ -50,6 +50,9 @@ pub(crate) trait Observer {
     /// `operator`, a sum or an average, is taken of `operand`, whose value comes from `origin`.
     fn adds_up(&mut self, _operator: &str, _operand: &Bson, _origin: &Origin) {}
 
+    /// From here on, the rows hold the elements of `array` in its place.
+    fn unwinds(&mut self, _array: &Origin) {}
+
     /// A join sets these two fields equal. Each comes with the name that the caller wrote.
     fn joins(&mut self, _local: (&str, &Origin), _foreign: (&str, &Origin)) {}
 
@@ -99,7 +102,9 @@ impl<'a> Tracer<'a> {
                 .filter_map(Bson::as_str)
                 .fold(rows, |rows, name| rows.with(name, Origin::Absent)),
             (FieldEffect::Unwinds, body) => {
-                self.expression(body, &rows);
+                let named = self.expression(body, &rows);
+                let array = if body.as_document().is_some() { named.get("path") } else { named };
+                self.observer.unwinds(&array);
                 match body.as_document().and_then(|options| options.get_str("includeArrayIndex").ok()) {
                     Some(index) => rows.with(index, Origin::Typed(FieldType::Integer)),
                     None => rows,

@@ -273,6 +273,8 @@ impl Tracer<'_> {
             Bson::Document(operator) => {
                 if let Some(value) = operator.get_mut("$literal") {
                     self.observer.compares(name, subject, value);
+                } else if let Some(choices) = operator.get_mut("$ifNull") {
+                    self.literal(name, subject, choices);
                 }
             }
             value => self.observer.compares(name, subject, value),

@@ -34,6 +34,7 @@ fn no_break_spaces_and_quoted_numbers_are_accepted_or_named() {
     for pasted in [
         "limits:\n  max_pagesize:\u{a0}200\nadmin_password:\u{a0}a\u{a0}b\n",
         "limits:\u{a0}\n\u{a0}\u{a0}max_pagesize\u{a0}: 200\u{a0}\nadmin_password: 'a\u{a0}b'\n",
+        "limits:\n  max_pagesize: 200\nadmin_password: >-\n\u{a0}\u{a0}a\u{a0}b\n",
         "limits: {max_pagesize:\u{a0}200}\nadmin_password: a\u{a0}b\n",
         "limits:\n  max_pagesize: \"200\"\nadmin_password: a\u{a0}b\n",
     ] {

@@ -117,6 +117,12 @@ async fn a_sum_that_can_only_be_zero_gets_a_hint() {
         (json!([sum("$items.qty"), {"$set": {"t": {"$add": ["$t", 1]}}}]), "is an array"),
         (json!([{"$project": {"t": {"$sum": ["$n", "$items.qty"]}}}]), "leaves numbers out"),
         (json!([{"$group": {"_id": "$n", "a": {"$push": "$name"}}}, {"$match": {"a": ["Acme"]}}]), ""),
+        (json!([total(json!({"$sum": {"$cond": [{"$gt": ["$n", 9]}, "$n", null]}}))]), ""),
+        (
+            json!([{"$unwind": "$tags"}, {"$match": {"$expr": {"$gt": ["$items.qty", 100]}}}]),
+            "compares as a whole",
+        ),
+        (json!([{"$unwind": {"path": "$items"}}, {"$match": {"$expr": {"$gt": ["$items.qty", 1]}}}]), ""),
         (json!([sum("$code")]), "`$toDouble`"),
         (json!([sum("$paid")]), "To count"),
         (json!([sum("n")]), r#"Write "$n""#),
@@ -135,22 +141,32 @@ async fn a_sum_that_can_only_be_zero_gets_a_hint() {
 async fn variables_are_mended_like_filters() {
     let optional = |name: &str, condition: Value| json!({"_$ifvar": [name, {"_$match": condition}]});
     let stages = json!([
-        {"_$set": {"seen": true}},
-        optional("from", json!({"_$expr": {"_$gte": ["$at", {"_$var": "from"}]}})),
-        optional("status", json!({"status": {"_$var": "status"}})),
-        optional("gone", json!({"gone": {"_$exists": {"_$var": "gone"}}})),
-        optional("to", json!({"at": {"_$lte": {"_$var": "to"}}})),
-        optional("like", json!({"name": {"_$regex": {"_$var": "like"}}})),
-        {"_$sort": {"_id": 1}},
-        {"_$limit": {"_$var": ["most", 9]}},
-    ]);
+            {"_$set": {"seen": true}},
+            optional("from", json!({"_$expr": {"_$gte": ["$at", {"_$var": "from"}]}})),
+            optional("status", json!({"status": {"_$var": "status"}})),
+            optional("gone", json!({"gone": {"_$exists": {"_$var": "gone"}}})),
+            optional("to", json!({"at": {"_$lte": {"_$var": "to"}}})),
+            optional("like", json!({"name": {"_$regex": {"_$var": "like"}}})),
+    optional("since", json!({"_$expr": {"_$gte": ["$at", {"_$ifNull": [{"_$var": "since"}, "$at"]}]}})),
+    optional("any", json!({"_$or": [{"n": {"_$var": "any"}}, {"code": {"_$var": "any"}}]})),
+    {"_$lookup": {"from": "payments", "localField": "_id", "foreignField": "_id", "as": "payment"}},
+    optional("paid", json!({"payment.on": {"_$gte": {"_$var": "paid"}}})),
+            {"_$sort": {"_id": 1}},
+            {"_$limit": {"_$var": ["most", 9]}},
+        ]);
     let mut metadata = open();
     let total = json!([{"_$group": {"_id": null, "t": {"_$sum": "$items.qty"}}}]);
     metadata["aggrs"] = json!([
         {"uri": "find", "stages": stages, "mcp": block("Finds.")},
         {"uri": "total", "stages": total, "mcp": block("Adds up.")},
     ]);
-    let app = shop().collection("shop.orders", metadata).start().await;
+    let payments = json!([{"_id": 2, "on": {"$date": "2025-02-01T10:00:00Z"}}]);
+    let app = shop()
+        .collection("shop.orders", metadata)
+        .collection("shop.payments", open())
+        .documents("shop.payments", payments)
+        .start()
+        .await;
     let admin = app.admin().agent().await;
     expect_hint(
         &admin.read("/shop/orders/_aggrs/total", "execute", json!({})).await.unwrap(),
@@ -158,6 +174,9 @@ async fn variables_are_mended_like_filters() {
     );
     for (args, ids, words) in [
         (json!({"from": "2025-01-05"}), json!([2, 3]), "`from` is of type date"),
+        (json!({"since": "2025-01-05"}), json!([2, 3]), "`since` is of type date"),
+        (json!({"paid": "2025-01-05"}), json!([2]), "`paid` is of type date"),
+        (json!({"any": "2"}), json!([2]), "fields of several types"),
         (json!({"status": ""}), json!([1, 2, 3]), "`status` is optional and was empty"),
         (json!({"most": " "}), json!([1, 2, 3]), "`most` is optional and was empty"),
         (json!({"status": "open"}), json!([]), r#""OPEN""#),
@@ -168,6 +187,24 @@ async fn variables_are_mended_like_filters() {
         let result = admin.read("/shop/orders/_aggrs/find", "execute", args.clone()).await.unwrap();
         assert_eq!(column(&result, "_id"), ids, "{args}");
         expect_hint(&result, words);
+    }
+}
+
+#[tokio::test]
+async fn a_streams_variable_is_converted_wherever_an_event_holds_the_field() {
+    let places = ["fullDocument", "fullDocumentBeforeChange", "updateDescription.updatedFields"];
+    let stream = |(index, place): (usize, &&str)| {
+        let stages = json!([{"_$match": {format!("{place}.at"): {"_$gte": {"_$var": "from"}}}}]);
+        json!({"uri": format!("s{index}"), "stages": stages, "mcp": block("Changes.")})
+    };
+    let mut metadata = open();
+    metadata["streams"] = places.iter().enumerate().map(stream).collect();
+    let app = shop().collection("shop.orders", metadata).start().await;
+    let admin = app.admin().agent().await;
+    for index in 0..places.len() {
+        let polled =
+            admin.read(&format!("{ORDERS}/_streams/s{index}"), "poll", json!({"from": "2025-01-05"})).await;
+        expect_hint(&polled.unwrap(), "`from` is of type date");
     }
 }
 

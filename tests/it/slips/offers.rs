@@ -90,6 +90,11 @@ async fn what_can_only_fail_is_not_listed() {
         stored("fine", json!([{"_$match": {"n": {"_$var": "n"}}}])),
         stored("joins", json!([{"_$unionWith": "secrets"}])),
         stored("mine", json!([{"_$match": {"site": {"_$var": "@user.site"}}}])),
+        stored("typo", json!([{"_$match": {"site": {"_$var": "@usr.site"}}}])),
+        stored(
+            "roles",
+            json!([{"_$limit": 1}, {"_$project": {"_id": 0, "as": {"_$concatArrays": [{"_$var": "@roles"}]}}}])
+        ),
     ]);
     let app = shop()
         .config("aggregation: {stored_joins: caller}")
@@ -99,7 +104,11 @@ async fn what_can_only_fail_is_not_listed() {
         .start()
         .await;
     let (admin, clerk) = (app.admin().agent().await, app.user("clerk").agent().await);
-    assert_eq!(clerk.paths().await, [ORDERS, "/shop/orders/_aggrs/fine"]);
+    assert_eq!(clerk.paths().await, [ORDERS, "/shop/orders/_aggrs/fine", "/shop/orders/_aggrs/roles"]);
+    assert_eq!(
+        clerk.read("/shop/orders/_aggrs/roles", "execute", json!({})).await.unwrap()["body"],
+        json!([{"as": ["clerk"]}])
+    );
     assert!(
         refused(clerk.read("/shop/orders/_aggrs/joins", "execute", json!({})).await, "forbidden")
             .mentions("secrets")
@@ -122,7 +131,7 @@ async fn what_can_only_fail_is_not_listed() {
         );
         assert_eq!((&context["streams"], &context["subscribable"]), (&json!([]), &json!(name == "capped")));
     }
-    admin.call("/shop/series", "create", json!({"body": {"at": {"$date": "2025-01-01"}}})).await.unwrap();
+    admin.call("/shop/series", "create", json!({"body": {"at": "2025-01-01"}})).await.unwrap();
     for (action, args) in [
         ("create", json!({"body": {"_id": 1, "n": 1}})),
         ("update", json!({"id": 1, "body": {"n": 2}})),

@@ -152,6 +152,11 @@ async fn pages_of_groups_and_of_ids_that_only_mongodb_finds_equal_give_each_row_
         }
         assert_eq!(sorted(rows.iter().map(|row| row[field].clone()).collect()), all, "{view}");
     }
+    let first_three = json!([{"$limit": 3}, {"$project": {"t": 0}}]);
+    assert_eq!(
+        column(&aggregate(&admin.agent().await, "/shop/sorted", &first_three).await.unwrap(), "_id"),
+        json!([0, 3, 6])
+    );
     let totals = paged(&agent, "/shop/both", json!({"pagesize": 7}), "total").await;
     assert_eq!(totals, sorted(totals.clone()));
 }

@@ -89,6 +89,8 @@ async fn keys_narrow_related_documents() {
             "{keys}: {result}"
         );
     }
+    let misspelt = json!({"expand": "supplier", "keys": "supplier.nmae"});
+    expect_hint(&query(&admin, ITEMS, misspelt).await, "has a value for `nmae`");
     let whole = admin.read(ITEMS, "query", json!({"expand": "supplier"})).await.unwrap_err();
     assert!(whole.mentions(r#"{"supplier.vector":0}"#), "{whole:?}");
     let join =

@@ -75,7 +75,7 @@ pub(crate) async fn explain_sums(
         match sum.probe(&prober).await.unwrap_or_else(|| sum.guess(known)) {
             // What a stored pipeline holds is its author's.
             Some(_) if is_stored => hints.push(format!(
-                "`{}` is no real total: the stored pipeline's `{}` finds no number. Its author may have to mend it.",
+                "`{}` is no real total: the stored pipeline's `{}` finds no number in what you may read. Its author may have to mend it.",
                 sum.name, sum.operator
             )),
             Some(lack) => hints.push(sum.hint(&lack)),
@@ -179,7 +179,10 @@ impl Sum {
             found.iter().filter_map(|row| FieldType::named(row.get_str("_id").ok()?)).collect();
         Some(if types.contains(&FieldType::Array) {
             Some(Lack::Array)
-        } else if !types.iter().any(|kind| kind.is_numeric()) && prober.has_rows(&self.point).await? {
+        } else if self.operand.as_str().is_some()
+            && !types.iter().any(|kind| kind.is_numeric())
+            && prober.has_rows(&self.point).await?
+        {
             Some(Lack::Missing)
         } else {
             None
@@ -204,6 +207,9 @@ impl Sum {
                 "{what} is an array, which `$sum` skips here. `$unwind` the array first, or write {}.",
                 quote(&doc! { "$sum": { "$sum": operand } }.into())
             ),
+            (Lack::Array, ..) if *operator != "$sum" => {
+                format!("{what} is an array, which `{operator}` skips here. `$unwind` the array first.")
+            }
             (Lack::Array, ..) => format!(
                 "{what} is an array, which `{operator}` skips here. `$unwind` the array first, or wrap it in a `$sum` of its own."
             ),

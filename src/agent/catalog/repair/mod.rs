@@ -11,7 +11,7 @@ use bson::{Bson, Document};
 pub(super) use self::convert::convert;
 use self::rules::{RULES, Remark};
 use super::known_fields::KnownFields;
-use crate::base::document::{find_key_in, path};
+use crate::base::document::path;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::model::pipeline::{
     Observer, Origin, Position, Site, StoredField, Test, Tracer, flag_in, is_operator, unquote,
@@ -24,8 +24,8 @@ const MAX_HINTS: usize = 5;
 pub(super) struct Repair<'a> {
     pub known: &'a KnownFields,
     pub hints: Hints,
-    /// Whether some stage turns arrays into their elements.
-    unwinds: bool,
+    /// The arrays that the stages so far have turned into their elements.
+    unwound: Vec<StoredField>,
 }
 
 /// What a call's caller is told.
@@ -39,7 +39,7 @@ pub(super) struct Hints {
 
 impl<'a> Repair<'a> {
     pub fn new(known: &'a KnownFields) -> Self {
-        Self { known, hints: Hints::default(), unwinds: false }
+        Self { known, hints: Hints::default(), unwound: Vec::new() }
     }
 
     pub fn hint(&mut self, hint: String) {
@@ -122,7 +122,7 @@ impl<'a> Repair<'a> {
         for stage in stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut) {
             self.note_unquoted(unquote(stage, Position::Stage));
         }
-        self.unwinds = find_key_in(stages, &|key| key == "$unwind").is_some();
+
         let rows = self.known.documents();
         Tracer::new(self).pipeline(stages, rows);
     }
@@ -169,8 +169,12 @@ impl Observer for Repair<'_> {
         }
     }
 
+    fn unwinds(&mut self, array: &Origin) {
+        self.unwound.extend(array.stored().cloned());
+    }
+
     fn tests(&mut self, test: &mut Test<'_>) {
-        if !self.unwinds
+        if !self.is_unwound(test.subject)
             && let Some(hint) = rules::whole_array(test, self.known)
         {
             self.hint(hint);
@@ -238,6 +242,14 @@ impl Observer for Repair<'_> {
 }
 
 impl Repair<'_> {
+    /// Whether `field` is an element of an unwound array, or lies inside one.
+    fn is_unwound(&self, field: &Origin) -> bool {
+        let Some(field) = field.stored() else { return false };
+        self.unwound
+            .iter()
+            .any(|array| array.collection == field.collection && path::is_within(&field.path, &array.path))
+    }
+
     /// The types of both, if they are known and no value of one equals a value of the other.
     fn different_types(&self, one: &Origin, other: &Origin) -> Option<(FieldType, FieldType)> {
         let scalar_type = |origin| {

@@ -7,7 +7,7 @@ use crate::base::document::{Edit, Update, only_field, path};
 use crate::base::error::{Error, Result};
 use crate::base::ids::standard_uuid;
 use crate::model::pipeline::is_expression_operator;
-use crate::model::schema::{Field, FieldType};
+use crate::model::schema::FieldType;
 
 const AS_DATA: &str = r#"To store it as it is, wrap it in {"$literal": …}."#;
 
@@ -165,7 +165,7 @@ impl Repair<'_> {
     }
 
     fn fit_declared_type(&mut self, path: &str, value: &mut Bson) {
-        if let Some(kind) = self.known.declared(path).and_then(Field::only_type) {
+        if let Some(kind) = self.known.demanded_type(path) {
             self.coerce(path, value, kind);
         }
     }
