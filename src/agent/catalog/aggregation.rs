@@ -15,7 +15,6 @@ pub(super) fn build(view: View<'_>, route: &Route, stored: &StoredPipeline) -> O
     let keywords = stored.variables.keys().cloned().collect();
     Some(McpResource {
         revision: stored.revision,
-        always_fails: super::stored::why_it_fails(view.gate, route, &standing),
         keywords,
         subscribable: !stored.writes(),
         ..resource.with_action(action)

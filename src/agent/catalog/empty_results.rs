@@ -44,9 +44,7 @@ fn explain(parent: &str, filter: &Document, known: &KnownFields, repair: &mut Re
                     (Bson::Document(inner), ..) => explain(&field, inner, known, repair),
                     (_, _, FieldType::Null | FieldType::Regex | FieldType::Array) => {}
                     (_, Some(kind), given)
-                        if kind != given
-                            && !(kind.is_numeric() && given.is_numeric())
-                            && convert(operand, kind).is_none() =>
+                        if !kind.compares_with(given) && convert(operand, kind).is_none() =>
                     {
                         repair.hint(format!(
                             "`{field}` is of type {}, but the filter compares it with a value of type {}.",

@@ -48,8 +48,7 @@ impl Ruling {
 pub(crate) fn rulings(gate: Gate<'_>, route: &Route) -> Vec<Ruling> {
     let block = block_at(gate.snapshot, route);
     let of = |action, method| Ruling::of(gate, action, &method, route);
-    let failure =
-        gate.standing(&Method::GET, route).and_then(|standing| stored::why_it_fails(gate, route, &standing));
+    let failure = stored::why_it_fails(gate, route);
     let of_stored = |action| match &failure {
         Some(error) => Ruling::hidden(action, format!("{}.", error.message())),
         None => of(action, Method::GET),

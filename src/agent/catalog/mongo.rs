@@ -168,9 +168,9 @@ pub(super) fn resources_of(view: View<'_>, collection: &Collection) -> impl Iter
     let routes = std::iter::once(Place::Itself)
         .chain(named)
         .filter_map(move |place| view.route(&Target::Collection(collection.ns.clone(), place)));
-    routes
-        .filter_map(move |route| build(view, collection, &route))
-        .filter(|resource| resource.always_fails.is_none())
+    routes.filter_map(move |route| {
+        build(view, collection, &route).filter(|_| stored::why_it_fails(view.gate, &route).is_none())
+    })
 }
 
 #[async_trait]
@@ -267,7 +267,7 @@ impl McpAware for MongoProvider {
             (Place::Stream(_), Some(stored)) => {
                 stream::detail(view, route, stored, resource, self.api.hub.require_change_streams().err())
             }
-            (_, Some(aggregation)) => stored::detail(aggregation, resource),
+            (_, Some(aggregation)) => stored::detail(view.gate, route, aggregation, resource),
             (_, None) => collection::detail(
                 view,
                 collection,

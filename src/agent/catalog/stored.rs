@@ -4,7 +4,7 @@ use bson::Bson;
 use http::Method;
 
 use super::view::examples_of;
-use crate::access::acl::{Gate, Stages, Standing};
+use crate::access::acl::{Gate, Stages};
 use crate::agent::mcp::McpResource;
 use crate::base::error::{Error, ErrorCase, ErrorCode};
 use crate::model::metadata::{Collection, Invocation, StoredPipeline};
@@ -22,8 +22,8 @@ pub(super) fn at<'a>(collection: &'a Collection, place: &Place) -> Option<&'a St
     }
 }
 
-/// Why no call of the aggregation or stream at `route` can succeed for the caller at `gate`, who has `standing` there.
-pub(super) fn why_it_fails(gate: Gate<'_>, route: &Route, standing: &Standing) -> Option<Error> {
+/// Why no call of the aggregation or stream at `route` can succeed for the caller at `gate`.
+pub(super) fn why_it_fails(gate: Gate<'_>, route: &Route) -> Option<Error> {
     let Target::Collection(ns, place) = &route.target else { return None };
     let collection = gate.snapshot.collection(ns)?;
     let pipeline = match place {
@@ -34,6 +34,7 @@ pub(super) fn why_it_fails(gate: Gate<'_>, route: &Route, standing: &Standing) -
         Place::Aggregation(uri) => collection.aggregations.get(uri)?.clone()?,
         _ => return None,
     };
+    let standing = gate.standing(&Method::GET, route)?;
     // With other arguments, or as another user, another permission may win.
     if !standing.depends_on.is_empty() || standing.permissions.len() > 1 || gate.principal.is_any_holder() {
         return None;
@@ -61,10 +62,15 @@ pub(super) fn why_it_fails(gate: Gate<'_>, route: &Route, standing: &Standing) -
     refusal(false).filter(|_| refusal(true).is_some())
 }
 
-pub(super) fn detail(pipeline: &StoredPipeline, mut resource: McpResource) -> McpResource {
+pub(super) fn detail(
+    gate: Gate<'_>,
+    route: &Route,
+    pipeline: &StoredPipeline,
+    mut resource: McpResource,
+) -> McpResource {
     let block = pipeline.mcp.as_ref();
     resource.warnings.extend(pipeline.warnings.iter().cloned());
-    if let Some(error) = &resource.always_fails
+    if let Some(error) = why_it_fails(gate, route)
         && !resource.warnings.iter().any(|warning| warning.contains(error.message()))
     {
         resource.warnings.push(format!("It cannot be called. {}.", error.message()));

@@ -17,7 +17,6 @@ pub(super) fn build(view: View<'_>, route: &Route, stored: &StoredPipeline) -> O
     let subscribable = subscribe.required().next().is_none();
     Some(McpResource {
         revision: stored.revision,
-        always_fails: super::stored::why_it_fails(view.gate, route, &standing),
         subscribable,
         ..resource.with_action(subscribe).with_action(poll)
     })
@@ -31,7 +30,7 @@ pub(super) fn detail(
     resource: McpResource,
     unusable: Option<Error>,
 ) -> McpResource {
-    let mut resource = super::stored::detail(stored, resource);
+    let mut resource = super::stored::detail(view.gate, route, stored, resource);
     let is_secure = resource.uri.starts_with("https");
     let transport = |name, action: &str, url_scheme, media_type| Transport {
         name,

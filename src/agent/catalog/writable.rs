@@ -61,7 +61,7 @@ pub(super) fn permitted(
     if refused.is_empty() && (listed.is_some() || may_write("")) {
         return None;
     }
-    allowed.retain(|field| known.mask.as_ref().is_none_or(|mask| !mask.hides(field)));
+    allowed.retain(|field| may_name(known, field));
     Some(outermost(allowed))
 }
 
@@ -75,8 +75,12 @@ pub(super) fn by_any(
     if let Some(each) = writers.map(|action| action.writable.as_deref()).collect::<Option<Vec<_>>>() {
         return Some(outermost(each.into_iter().flatten().map(String::as_str).collect()));
     }
-    let is_shown = |path: &String| known.mask.as_ref().is_none_or(|mask| !mask.hides(path));
-    Some(paths(collection)?.into_iter().filter(is_shown).collect())
+    Some(paths(collection)?.into_iter().filter(|path| may_name(known, path)).collect())
+}
+
+/// A caller who may write but not read has no mask, and is told every field.
+fn may_name(known: &KnownFields, field: &str) -> bool {
+    known.mask.as_ref().is_none_or(|mask| !mask.hides(field))
 }
 
 fn outermost(fields: Vec<&str>) -> Vec<String> {

@@ -33,9 +33,6 @@ pub struct McpResource {
     /// Actions that this caller could take if the database could, each with the error that says why not.
     #[serde(skip)]
     pub(crate) impossible: Vec<(&'static str, Error)>,
-    /// What every call of it by this caller would fail with. It is then left out of listings.
-    #[serde(skip)]
-    pub(crate) always_fails: Option<Error>,
     /// The names of its fields, for search.
     #[serde(skip)]
     pub(crate) keywords: Vec<String>,
@@ -66,7 +63,6 @@ impl McpResource {
             subscribable: false,
             withheld: Vec::new(),
             impossible: Vec::new(),
-            always_fails: None,
             keywords: Vec::new(),
             revision: 0,
             pinned: None,

@@ -11,7 +11,7 @@ use crate::base::document::all_of;
 use crate::base::ejson::{self, JsonMode};
 use crate::base::error::{Error, Result};
 use crate::config::settings::Settings;
-use crate::model::pipeline::{OperatorPolicy, Position, unquote, unquote_keys};
+use crate::model::pipeline::{OperatorPolicy, Position, unquote, unquote_keys, unquote_stages};
 use crate::request::http::{HttpRequest, parse_object};
 use crate::request::id::parse_id;
 use crate::request::operation::{Concerns, Counting, Layout, Precondition, WriteMode};
@@ -127,9 +127,7 @@ impl Input for Parameters<'_> {
     fn pipeline(&mut self) -> Result<Bson> {
         let parsed = ejson::parse(self.one("pipeline")?.unwrap_or_default(), self.max_depth());
         let mut stages = parsed.map_err(|error| Error::from(error).within("`pipeline`"))?;
-        for stage in stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut) {
-            unquote(stage, Position::Stage);
-        }
+        unquote_stages(&mut stages);
         Ok(stages)
     }
 

@@ -89,12 +89,14 @@ pub(crate) fn bind_value(value: &Bson, position: Position, variables: &impl Vari
             (Some(given), _) => Ok(Some(position.quote(given))),
             // The operator wrote the default, so it may be anything.
             (None, Some(default)) => Ok(Some(default.clone())),
-            (None, None) if name.starts_with('@') => {
-                Err(Error::invalid(format!("The variable `{name}` is not bound"))
-                    .with_hint("Only the server sets it, and it has no such value for you."))
+            (None, None) => {
+                let hint = if name.starts_with('@') {
+                    "Only the server sets it, and it has no such value for you.".into()
+                } else {
+                    format!("Give it in avars, as in avars={{\"{name}\":…}}.")
+                };
+                Err(Error::invalid(format!("The variable `{name}` is not bound")).with_hint(hint))
             }
-            (None, None) => Err(Error::invalid(format!("The variable `{name}` is not bound"))
-                .with_hint(format!("Give it in avars, as in avars={{\"{name}\":…}}."))),
         }
     })
 }

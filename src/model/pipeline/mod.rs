@@ -28,7 +28,7 @@ pub(crate) use order::{RowSource, total_order};
 pub(crate) use origin::{Origin, StoredField};
 pub(crate) use params::{Parameter, ValueType};
 pub(crate) use policy::OperatorPolicy;
-pub(crate) use quoted::{direction_in, flag_in, unquote, unquote_keys};
+pub(crate) use quoted::{direction_in, flag_in, unquote, unquote_keys, unquote_stages};
 pub(crate) use stages::{
     FieldEffect, Foreign, RowFilterPlace, RowOrder, Stage, foreign_collections, stages_of,
 };

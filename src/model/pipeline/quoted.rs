@@ -68,6 +68,12 @@ pub(crate) fn unquote(object: &mut Document, position: Position) -> Vec<(String,
     converted
 }
 
+/// [`unquote`] for each stage of a pipeline.
+pub(crate) fn unquote_stages(stages: &mut Bson) -> Vec<(String, Bson)> {
+    let stages = stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut);
+    stages.flat_map(|stage| unquote(stage, Position::Stage)).collect()
+}
+
 /// [`unquote`] for the `keys` of a find, whose own values are flags.
 pub(crate) fn unquote_keys(keys: &mut Document) -> Vec<(String, Bson)> {
     let mut converted = unquote(keys, Position::Projection);

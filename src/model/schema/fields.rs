@@ -99,6 +99,11 @@ impl FieldType {
     pub fn is_numeric(self) -> bool {
         matches!(self, Self::Integer | Self::Number | Self::Decimal)
     }
+
+    /// Whether a filter compares the two, which it does only within a type. All numbers count as one.
+    pub fn compares_with(self, other: Self) -> bool {
+        self == other || (self.is_numeric() && other.is_numeric())
+    }
 }
 
 const WRAPPERS: [(FieldType, &str); 6] = [

@@ -79,9 +79,7 @@ fn is_map(objects: &[&Document], values: &IndexMap<&str, Vec<&Bson>>) -> bool {
     let total: usize = values.values().map(Vec::len).sum();
     let mut types =
         values.values().flatten().map(|value| FieldType::of(value)).filter(|kind| *kind != FieldType::Null);
-    let uniform = types
-        .next()
-        .is_none_or(|first| types.all(|kind| kind == first || (kind.is_numeric() && first.is_numeric())));
+    let uniform = types.next().is_none_or(|first| types.all(|kind| kind.compares_with(first)));
     // Sparse: the average key is in few of the objects that have the commonest one.
     let scattered = seen_once * 2 > values.len() || total * 3 < most_seen * values.len() || values.len() > 60;
     // Nearly every key is new, and they are spread over several objects.

@@ -22,7 +22,7 @@ async fn answers(mut command: Command, mongo: &Cluster) {
 }
 
 #[tokio::test]
-#[ignore = "needs Node, Python and uv"]
+#[ignore = "needs Node, Python and uv; .ci/run runs it"]
 async fn every_package_installs_and_answers() {
     let (mongo, folder) = (bare_cluster(true, false).await, TempDir::new().unwrap());
     let (source, out) = (Path::new(env!("CARGO_MANIFEST_DIR")), folder.path().join("out"));

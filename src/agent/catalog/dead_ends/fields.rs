@@ -137,11 +137,8 @@ impl Inquiry<'_> {
         let first = values.first()?;
         let rows = self.prober.sample(point).await?;
         let fields = Fields::from_documents(&rows);
-        let holds_such = |field: &Field| {
-            field.value_types().any(|kind| {
-                kind == FieldType::of(first) || (kind.is_numeric() && FieldType::of(first).is_numeric())
-            })
-        };
+        let holds_such =
+            |field: &Field| field.value_types().any(|kind| kind.compares_with(FieldType::of(first)));
         let searched = fields
             .iter()
             .filter(|(name, field)| *name != except && holds_such(field) && !name.contains(['*', '$']));

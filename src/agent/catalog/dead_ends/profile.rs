@@ -86,10 +86,9 @@ impl Profile {
     }
 }
 
-/// Whether a filter compares the two, which it does only within a type.
+/// [`FieldType::compares_with`], for two values.
 pub(super) fn is_comparable(one: &Bson, other: &Bson) -> bool {
-    let (one, other) = (FieldType::of(one), FieldType::of(other));
-    one == other || (one.is_numeric() && other.is_numeric())
+    FieldType::of(one).compares_with(FieldType::of(other))
 }
 
 fn order(one: &Bson, other: &Bson) -> std::cmp::Ordering {

@@ -15,6 +15,7 @@ use crate::base::document::path;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::model::pipeline::{
     Observer, Origin, Position, Site, StoredField, Test, Tracer, flag_in, is_operator, unquote,
+    unquote_stages,
 };
 use crate::model::schema::{Field, FieldType};
 
@@ -119,10 +120,7 @@ impl<'a> Repair<'a> {
     }
 
     pub fn pipeline(&mut self, stages: &mut Bson) {
-        for stage in stages.as_array_mut().into_iter().flatten().filter_map(Bson::as_document_mut) {
-            self.note_unquoted(unquote(stage, Position::Stage));
-        }
-
+        self.note_unquoted(unquote_stages(stages));
         let rows = self.known.documents();
         Tracer::new(self).pipeline(stages, rows);
     }
@@ -258,7 +256,7 @@ impl Repair<'_> {
                 .filter(|kind| !matches!(kind, FieldType::Null | FieldType::Array | FieldType::Object))
         };
         let (one, other) = (scalar_type(one)?, scalar_type(other)?);
-        if one == other || (one.is_numeric() && other.is_numeric()) { None } else { Some((one, other)) }
+        if one.compares_with(other) { None } else { Some((one, other)) }
     }
 }
 

@@ -309,7 +309,7 @@ fn other_type(test: &mut Test<'_>, known: &KnownFields) -> Option<Remark> {
     let differs = |given: &FieldType| match (kind, *given) {
         (_, FieldType::Null | FieldType::Regex | FieldType::Array | FieldType::Object)
         | (FieldType::Date, FieldType::String) => false,
-        (kind, given) => kind != given && !(kind.is_numeric() && given.is_numeric()),
+        (kind, given) => !kind.compares_with(given),
     };
     // Empty text often stands for a missing value in a field of any type.
     let given = elements(test.operand)
