@@ -99,6 +99,8 @@ pub(crate) struct BoundPipeline {
     pub writes: bool,
     /// Whether a row filter applies to any collection that it reads.
     pub hides_rows: bool,
+    /// Whether the caller may not see the `_id` of the rows that it starts from.
+    pub hides_id: bool,
     pub delivery: Delivery,
 }
 

@@ -67,7 +67,8 @@ impl Grant<'_> {
             stages.push(doc! { "$project": projection.to_flags("") });
         }
         let hides_rows = hides_rows || scope.hides_rows();
-        Ok(Authorized(BoundPipeline { ns, stages, allow_disk_use, writes, hides_rows, delivery }))
+        let hides_id = !scope.mask.shows("_id");
+        Ok(Authorized(BoundPipeline { ns, stages, allow_disk_use, writes, hides_rows, hides_id, delivery }))
     }
 
     /// The stored stages, with the caller's variables and the server's `@` ones in place.

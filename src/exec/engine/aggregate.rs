@@ -27,7 +27,9 @@ impl Engine {
         let size = if continues { self.settings.limits.max_pagesize as usize } else { usize::MAX };
         let mut stages = pipeline.stages.clone();
         if continues {
-            let source = job.snapshot.row_source(&pipeline.ns, &[]);
+            let mut source = job.snapshot.row_source(&pipeline.ns, &[]);
+            // A group's id is data, so a hidden one must break no tie.
+            source.has_distinct_ids &= !(source.is_grouped && pipeline.hides_id);
             if source.is_grouped && source.has_distinct_ids {
                 settle_view_first(&mut stages, &source);
             }

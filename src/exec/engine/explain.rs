@@ -48,7 +48,7 @@ impl Engine {
                 let find = &bound.find;
                 let mut command = doc! { "find": &find.ns.coll, "filter": &find.filter };
                 if let Selection::Many(listing) = &find.selection {
-                    command.insert("sort", order_of(find, listing, &job.snapshot.row_source(&find.ns, &[])));
+                    command.insert("sort", order_of(bound, listing, &job.snapshot.row_source(&find.ns, &[])));
                     command.extend(
                         doc! { "skip": listing.page.skip() as i64, "limit": listing.page.size.max(1) },
                     );

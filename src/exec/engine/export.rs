@@ -162,7 +162,7 @@ impl Engine {
                 let collection = self.collection::<Document>(&bound.find.ns, &bound.find.concerns);
                 let mut find = collection
                     .find(bound.find.filter.clone())
-                    .sort(order_of(&bound.find, listing, &job.snapshot.row_source(&bound.find.ns, &[])))
+                    .sort(order_of(bound, listing, &job.snapshot.row_source(&bound.find.ns, &[])))
                     .batch_size(if bound.expansions.is_empty() {
                         BATCH_ROWS
                     } else {

@@ -16,7 +16,7 @@ use crate::base::document::{ETAG, all_of, as_number, by_id};
 use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 use crate::model::pipeline::{RowSource, asks_for_nearest, total_order, with_geo_near};
-use crate::request::operation::{Concerns, Count, Counting, Find, Listing, Selection};
+use crate::request::operation::{Concerns, Count, Counting, Listing, Selection};
 use crate::request::outcome::Data;
 
 const USE_KEYS: &str = "Ask for fewer fields with `keys`.";
@@ -147,14 +147,10 @@ impl Engine {
         let start = self.position(job, listing.cursor.as_deref(), listing.page.skip())?;
         let skip = start.skip;
         let source = job.snapshot.row_source(&find.ns, &[]);
-        let mut sort = order_of(find, listing, &source);
+        let mut sort = order_of(bound, listing, &source);
         if source.is_grouped {
             if sort.is_empty() {
-                sort = source
-                    .sort
-                    .clone()
-                    .filter(|own| own.keys().all(|key| bound.mask.shows(key)))
-                    .unwrap_or_default();
+                sort = source.sort.clone().unwrap_or_default();
             }
             if !sort.is_empty() {
                 sort.entry("_id").or_insert(1.into());
@@ -284,16 +280,19 @@ fn overflow(rows: &Rows) -> Error {
 }
 
 /// The caller's `sort`, or else the order that a view or `$near` gives, or else newest first.
-pub(super) fn order_of(find: &Find, listing: &Listing, source: &RowSource) -> Document {
+pub(super) fn order_of(bound: &BoundFind, listing: &Listing, source: &RowSource) -> Document {
     if let Some(sort) = &listing.sort {
         return sort.clone();
     }
+    let find = &bound.find;
+    // A view's order would tell how the values of a hidden field compare.
+    let is_by_hidden = source.sort.iter().flat_map(Document::keys).any(|key| !bound.mask.shows(key));
     // A lookup by id needs no order, and without one MongoDB skips its query planner.
     let is_by_id = matches!(
         find.filter.get("_id"),
         Some(Bson::ObjectId(_) | Bson::String(_) | Bson::Int32(_) | Bson::Int64(_))
     );
-    if is_by_id || source.is_ordered() || asks_for_nearest(&find.filter) {
+    if !is_by_hidden && (is_by_id || source.is_ordered() || asks_for_nearest(&find.filter)) {
         Document::new()
     } else {
         doc! { "_id": -1 }

@@ -15,7 +15,7 @@ pub(crate) struct RowSource {
     pub has_distinct_ids: bool,
     /// Whether the rows come from groups, which MongoDB gives in another order each time.
     pub is_grouped: bool,
-    /// The fields that grouped rows are sorted by, if the rows still have them.
+    /// The fields that the rows are sorted by, if the rows still have them.
     pub sort: Option<Document>,
 }
 
@@ -34,9 +34,7 @@ impl RowSource {
                 stage.fields == FieldEffect::Groups || stage.order == RowOrder::ByCount
             }),
             is_grouped,
-            sort: last_to_order
-                .filter(|_| is_grouped)
-                .and_then(|last| sort_after(&stages[last], &stages[last + 1..])),
+            sort: last_to_order.and_then(|last| sort_after(&stages[last], &stages[last + 1..])),
         }
     }
 

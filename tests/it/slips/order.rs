@@ -111,6 +111,31 @@ async fn a_view_keeps_its_order_and_pages_give_each_row_once() {
 }
 
 #[tokio::test]
+async fn a_hidden_field_does_not_decide_the_order_of_a_view() {
+    let mut masked = may_read("clerk", "/shop/by_pay");
+    masked["mongo"] = json!({"projectResponse": {"pay": 0}});
+    let mut without_id = may_read("clerk", "/shop/per_pay");
+    without_id["mongo"] = json!({"projectResponse": {"n": 1}});
+    for pays in [[10, 20, 30], [20, 30, 10]] {
+        let rows = pays.iter().zip(1..).map(|(pay, id)| json!({"_id": id, "pay": pay})).collect();
+        let app = patient()
+            .documents("shop.staff", rows)
+            .user("clerk", &["clerk"])
+            .permission(masked.clone())
+            .permission(without_id.clone())
+            .start()
+            .await;
+        let view = |stage: Value| json!({"viewOn": "staff", "pipeline": [stage]});
+        create(&app, "by_pay", view(json!({"$sort": {"pay": 1}}))).await;
+        create(&app, "per_pay", view(json!({"$group": {"_id": "$pay", "n": {"$sum": "$_id"}}}))).await;
+        let clerk = app.user("clerk").agent().await;
+        assert_eq!(paged(&clerk, "/shop/by_pay", json!({"pagesize": 2}), "_id").await, [3, 2, 1], "{pays:?}");
+        let groups = aggregate(&clerk, "/shop/per_pay", &json!([{"$match": {}}])).await.unwrap();
+        assert_eq!(column(&groups, "n"), json!([1, 2, 3]), "{pays:?}");
+    }
+}
+
+#[tokio::test]
 async fn pages_of_groups_and_of_ids_that_only_mongodb_finds_equal_give_each_row_once() {
     let name = |k: usize| ["a", "A", "b", "B"][k % 4];
     let number = |k: usize| if k.is_multiple_of(2) { json!(k / 4) } else { json!((k / 4) as f64) };
