@@ -11,6 +11,7 @@ mod base {
     pub mod lossy;
     pub mod namespace;
     pub mod nearest;
+    pub mod raw;
     pub mod urls;
 }
 #[path = "../../src/config"]

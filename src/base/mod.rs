@@ -13,6 +13,7 @@ pub(crate) mod names;
 pub(crate) mod namespace;
 pub(crate) mod nearest;
 pub(crate) mod quota;
+pub(crate) mod raw;
 pub(crate) mod shares;
 pub(crate) mod urls;
 pub(crate) mod vector;

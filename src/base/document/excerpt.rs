@@ -1,11 +1,11 @@
 //! Decodes documents for a sample. A decoded number takes ten times its stored size, and more of them tell nothing new.
 
 use bson::error::Result;
-use bson::raw::RawElement;
 use bson::spec::ElementType;
-use bson::{Bson, Document, RawBsonRef, RawDocument};
+use bson::{Bson, Document, RawDocument};
 
 use crate::base::lossy;
+use crate::base::raw::{self, RawField};
 
 /// Enough that a vector still counts as bulky.
 const KEPT_NUMBERS: usize = 200;
@@ -26,33 +26,39 @@ impl Excerpts {
         self.values_left == 0
     }
 
-    /// `raw` with its long arrays of numbers cut short. Once the sample is full, every array is.
-    pub fn of(&mut self, raw: &RawDocument) -> Result<Document> {
-        raw.iter_elements()
-            .map(|field| field.and_then(|field| Ok((field.key().as_str().to_owned(), self.value(&field)?))))
-            .collect()
+    /// `stored` with its long arrays of numbers cut short. Once the sample is full, every array is.
+    pub fn of(&mut self, stored: &RawDocument) -> Result<Document> {
+        self.document(stored.as_bytes())
     }
 
-    fn value(&mut self, element: &RawElement<'_>) -> Result<Bson> {
+    fn document(&mut self, bytes: &[u8]) -> Result<Document> {
+        let mut document = Document::new();
+        for field in raw::fields(bytes) {
+            let field = field?;
+            document.insert(lossy::text(field.name), self.value(field)?);
+        }
+        Ok(document)
+    }
+
+    fn value(&mut self, field: RawField<'_>) -> Result<Bson> {
         self.values_left = self.values_left.saturating_sub(1);
-        lossy::with_value(element, |value| match value {
-            RawBsonRef::Document(inner) => self.of(inner).map(Bson::Document),
-            RawBsonRef::Array(items) => {
+        match field.kind {
+            ElementType::EmbeddedDocument => self.document(field.value).map(Bson::Document),
+            ElementType::Array => {
                 let mut kept = Vec::new();
-                for item in items.iter_elements() {
+                for item in raw::fields(field.value) {
                     let item = item?;
-                    let may_be_new =
-                        matches!(item.element_type(), ElementType::EmbeddedDocument | ElementType::String);
+                    let may_be_new = matches!(item.kind, ElementType::EmbeddedDocument | ElementType::String);
                     if !kept.is_empty() && self.is_full() {
                         break;
                     }
                     if may_be_new || kept.len() < KEPT_NUMBERS {
-                        kept.push(self.value(&item)?);
+                        kept.push(self.value(item)?);
                     }
                 }
                 Ok(Bson::Array(kept))
             }
-            scalar => Bson::try_from(scalar),
-        })
+            _ => field.with_value(|scalar| Bson::try_from(scalar)),
+        }
     }
 }

@@ -1,12 +1,18 @@
 //! A set of fields to keep or to drop, applied through arrays as MongoDB does.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use bson::error::Result;
-use bson::{Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::spec::ElementType;
+use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 
 use super::{as_number, path};
 use crate::base::lossy;
+use crate::base::raw::{self, DocumentWriter, RawField};
+
+/// Room for most dotted paths.
+const PATH_BYTES: usize = 64;
 
 /// Fields to keep, or fields to drop. `_id` is not special.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -90,47 +96,50 @@ impl Projection {
 
     /// What is left of `document`.
     pub fn apply(&self, document: &RawDocument) -> Result<RawDocumentBuf> {
-        self.apply_under(&mut String::new(), document)
+        RawDocumentBuf::from_bytes(
+            self.apply_under(&mut String::with_capacity(PATH_BYTES), document.as_bytes())?,
+        )
     }
 
-    fn apply_under(&self, parent: &mut String, document: &RawDocument) -> Result<RawDocumentBuf> {
-        let mut kept = RawDocumentBuf::new();
+    fn apply_under(&self, parent: &mut String, document: &[u8]) -> Result<Vec<u8>> {
+        let mut kept = DocumentWriter::with_capacity(document.len());
         let length = parent.len();
-        for field in document.iter_elements() {
+        for field in raw::fields(document) {
             let field = field?;
-            parent.push_str(field.key().as_str());
-            lossy::with_value(&field, |value| {
-                match self.visibility_by_name(parent) {
-                    Visibility::Whole => kept.append(field.key(), value),
-                    Visibility::Hidden => {}
-                    Visibility::Part => {
-                        parent.push('.');
-                        if let Some(part) = self.part_of(parent, value)? {
-                            kept.append(field.key(), part);
-                        }
+            parent.push_str(&lossy::text(field.name));
+            match self.visibility_by_name(parent) {
+                Visibility::Whole => kept.push(field),
+                Visibility::Hidden => {}
+                Visibility::Part => {
+                    parent.push('.');
+                    if let Some(part) = self.part_of(parent, field)? {
+                        kept.push(RawField { value: &part, ..field });
                     }
                 }
-                Result::Ok(())
-            })?;
+            }
             parent.truncate(length);
         }
-        Ok(kept)
+        Ok(kept.into_bytes()?)
     }
 
-    fn part_of(&self, parent: &mut String, value: RawBsonRef<'_>) -> Result<Option<RawBson>> {
-        Ok(match value {
-            RawBsonRef::Document(document) => Some(self.apply_under(parent, document)?.into()),
-            RawBsonRef::Array(items) => {
-                let mut kept = RawArrayBuf::new();
-                for item in items.iter_elements() {
-                    if let Some(part) = lossy::with_value(&item?, |item| self.part_of(parent, item))? {
-                        kept.push(part);
+    /// The bytes of what is left of the value of `field`.
+    fn part_of<'a>(&self, parent: &mut String, field: RawField<'a>) -> Result<Option<Cow<'a, [u8]>>> {
+        Ok(match field.kind {
+            ElementType::EmbeddedDocument => Some(self.apply_under(parent, field.value)?.into()),
+            ElementType::Array => {
+                let (mut kept, mut index) = (DocumentWriter::with_capacity(field.value.len()), 0_usize);
+                for item in raw::fields(field.value) {
+                    let item = item?;
+                    if let Some(part) = self.part_of(parent, item)? {
+                        let mut digits = itoa::Buffer::new();
+                        kept.push(RawField { name: digits.format(index).as_bytes(), value: &part, ..item });
+                        index += 1;
                     }
                 }
-                Some(kept.into())
+                Some(kept.into_bytes()?.into())
             }
             _ if self.keeps => None,
-            scalar => Some(scalar.into()),
+            _ => Some(field.value.into()),
         })
     }
 }
@@ -156,6 +165,13 @@ mod tests {
             rawdoc! { "_id": 1, "lines": [{ "sku": "a" }, 7], "note": "n" }
         );
         assert_eq!(apply(doc! { "lines.sku": 1 }), rawdoc! { "lines": [{ "sku": "a" }] });
+    }
+
+    #[test]
+    fn the_items_that_are_left_are_numbered_anew() {
+        let order = rawdoc! { "lines": [7, [8, { "sku": "a", "cost": 2 }], null, { "sku": "b" }] };
+        let kept = Projection::parse(&doc! { "lines.sku": 1 }).unwrap().apply(&order).unwrap();
+        assert_eq!(kept.as_bytes(), rawdoc! { "lines": [[{ "sku": "a" }], { "sku": "b" }] }.as_bytes());
     }
 
     #[test]

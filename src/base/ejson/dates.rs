@@ -1,5 +1,7 @@
 //! ISO 8601 dates, to and from BSON's milliseconds.
 
+use std::fmt::Write;
+
 use bson::DateTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::{SignedDuration, civil};
@@ -8,6 +10,7 @@ use jiff::{SignedDuration, civil};
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+const LONGEST_TEXT: usize = "9999-12-31T23:59:59.999Z".len();
 
 /// Reads `YYYY-MM-DD` with an optional time and offset. Without an offset it is UTC.
 pub(crate) fn parse(text: &str) -> Option<DateTime> {
@@ -31,7 +34,9 @@ pub(crate) fn format(date: DateTime) -> Option<String> {
     if civil.year() < 0 {
         return None;
     }
-    Some(format!("{civil}Z"))
+    let mut text = String::with_capacity(LONGEST_TEXT);
+    write!(text, "{civil}Z").ok()?;
+    Some(text)
 }
 
 /// In UTC, to the second, for people.

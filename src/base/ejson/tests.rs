@@ -292,6 +292,22 @@ proptest! {
     }
 
     #[test]
+    fn damaged_bson_is_refused_or_written_as_json(
+        value in any_value(),
+        at in any::<prop::sample::Index>(),
+        byte in any::<u8>(),
+    ) {
+        let mut stored = bytes_of(&value);
+        *at.get_mut(&mut stored) = byte;
+        let mut json = String::new();
+        if let Ok(document) = bson::RawDocument::from_bytes(&stored)
+            && write_document(&mut json, document, JsonMode::Canonical).is_ok()
+        {
+            serde_json::from_str::<serde_json::Value>(&json)?;
+        }
+    }
+
+    #[test]
     fn damaged_text_is_read_or_refused_with_a_position(
         value in any_value(),
         cut in any::<prop::sample::Index>(),

@@ -1,5 +1,6 @@
 //! Rows as CSV for a spreadsheet: a column for each dotted path, and no cell that would be read as a formula.
 
+use bson::spec::ElementType;
 use bson::{Bson, RawBsonRef, RawDocument};
 use indexmap::IndexSet;
 
@@ -7,6 +8,7 @@ use crate::base::ejson::{JsonMode, write_value};
 use crate::base::error::{Error, Result};
 use crate::base::likeness::plain_text;
 use crate::base::lossy;
+use crate::base::raw::{self, RawField};
 
 const MAX_COLUMNS: usize = 2000;
 /// Room for most dotted paths.
@@ -29,7 +31,7 @@ impl CsvFile {
 
     pub fn add_columns(&mut self, row: &RawDocument) -> Result<()> {
         let mut next = 0;
-        for_each_cell(&mut String::with_capacity(PATH_BYTES), row, &mut |path, _| {
+        for_each_cell(&mut String::with_capacity(PATH_BYTES), row.as_bytes(), &mut |path, _| {
             let column = position(&self.columns, path, next);
             next = column.unwrap_or_else(|| self.columns.insert_full(path.to_owned()).0) + 1;
             if self.columns.len() <= MAX_COLUMNS {
@@ -49,12 +51,12 @@ impl CsvFile {
 
     pub fn write_row(&mut self, row: &RawDocument) -> Result<()> {
         let (mut cells, mut next) = (vec![None; self.columns.len()], 0);
-        for_each_cell(&mut String::with_capacity(PATH_BYTES), row, &mut |path, value| {
+        for_each_cell(&mut String::with_capacity(PATH_BYTES), row.as_bytes(), &mut |path, field| {
             let column = position(&self.columns, path, next).ok_or_else(|| {
                 Error::conflict(format!("A row gained the field `{path}` during the export"))
             })?;
             next = column + 1;
-            if cells[column].replace(cell_of(value)?).is_some() {
+            if cells[column].replace(field.with_value(cell_of)?).is_some() {
                 return Err(Error::invalid(format!(
                     "Two fields of a row have the path `{path}`; use the format jsonl"
                 )));
@@ -95,20 +97,19 @@ fn position(columns: &IndexSet<String>, path: &str, likely: usize) -> Option<usi
 /// Visits each value that is not an object with fields. An array is one cell.
 fn for_each_cell(
     parent: &mut String,
-    object: &RawDocument,
-    visit: &mut dyn FnMut(&str, RawBsonRef<'_>) -> Result<()>,
+    object: &[u8],
+    visit: &mut dyn FnMut(&str, RawField<'_>) -> Result<()>,
 ) -> Result<()> {
     let length = parent.len();
-    for field in object.iter_elements() {
-        let field = field?;
-        parent.push_str(field.key().as_str());
-        lossy::with_value(&field, |value| match value {
-            RawBsonRef::Document(inner) if !inner.is_empty() => {
-                parent.push('.');
-                for_each_cell(parent, inner, visit)
-            }
-            _ => visit(parent, value),
-        })?;
+    for field in raw::fields(object) {
+        let field = field.map_err(bson::error::Error::from)?;
+        parent.push_str(&lossy::text(field.name));
+        if field.kind == ElementType::EmbeddedDocument && raw::fields(field.value).next().is_some() {
+            parent.push('.');
+            for_each_cell(parent, field.value, visit)?;
+        } else {
+            visit(parent, field)?;
+        }
         parent.truncate(length);
     }
     Ok(())

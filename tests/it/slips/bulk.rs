@@ -104,3 +104,22 @@ async fn text_that_is_not_utf_8_stops_nothing() {
     }
     admin.call("/shop/old", "update", json!({"id": 1, "body": {"n": 1}})).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_name_that_is_not_utf_8_fails_the_read_since_no_mask_could_name_it() {
+    let mut masked = may_read("clerk", "/shop/old");
+    masked["mongo"] = json!({"projectResponse": {"inner.caf\u{fffd}": 0}});
+    let app =
+        patient().collection("shop.old", open()).user("clerk", &["clerk"]).permission(masked).start().await;
+    let stored = rawdoc! { "_id": 1, "inner": [{ "caf~": "s3cret" }] }.into_bytes();
+    let latin1 = stored.into_iter().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect();
+    let old = app.mongo.collection("shop.old").clone_with_type::<RawDocumentBuf>();
+    old.insert_one(RawDocumentBuf::from_bytes(latin1).unwrap()).await.unwrap();
+
+    let clerk = app.user("clerk");
+    for path in ["/shop/old", "/shop/old?export=csv"] {
+        assert!(!clerk.get(path).await.expect(500).text.contains("s3cret"), "{path}");
+    }
+    let refused = clerk.agent().await.read("/shop/old", "aggregate", json!({"pipeline": []})).await;
+    assert!(!format!("{:?}", refused.unwrap_err()).contains("s3cret"));
+}
