@@ -87,7 +87,8 @@ impl Settings {
 /// Whether Kubernetes set this variable, as it does for a Service named `docent`, `docent-mongo` or the like.
 fn is_service_link(name: &str, value: &str) -> bool {
     static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)$").ok()
+        Regex::new(r"(?-u)_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)$")
+            .ok()
     });
     // `DOCENT_PORT=8080` is somebody's guess at a setting.
     let is_address = ["tcp://", "udp://", "sctp://"].iter().any(|scheme| value.starts_with(scheme));

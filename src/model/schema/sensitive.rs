@@ -100,12 +100,12 @@ pub(crate) fn sensitivity_of(coll: &str, path: &str, field: &Field, values: &[&B
     let pairs = name.windows(2).map(<[String]>::concat);
     let terms: Vec<String> = name.iter().cloned().chain(pairs).collect();
     let named = |listed: &[&str]| terms.iter().any(|term| listed.contains(&term.as_str()));
-    let holds = |wanted| {
-        let texts = values.iter().filter_map(|value| value.as_str());
-        FORMS.iter().any(|forms| {
-            texts.clone().any(|text| forms.matches(text).iter().any(|form| VALUE_FORMS[form].1 == wanted))
-        })
-    };
+    let mut held = Vec::new();
+    if let Some(forms) = &*FORMS {
+        // Asking which forms fit costs more than asking whether any does.
+        let texts = values.iter().filter_map(|value| value.as_str()).filter(|text| forms.is_match(text));
+        held.extend(texts.flat_map(|text| forms.matches(text)).map(|form| VALUE_FORMS[form].1));
+    }
     let names_a_person =
         path == "name" && words(coll).iter().any(|word| PEOPLE.contains(&singular(word).as_str()));
     // A `pin` may be a number, but a `tokenCount` only counts tokens.
@@ -115,9 +115,9 @@ pub(crate) fn sensitivity_of(coll: &str, path: &str, field: &Field, values: &[&B
         }
         kind => kind != Some(FieldType::Date),
     };
-    if (named(&SECRET_WORDS) && may_be_secret) || holds(Sensitivity::Secret) {
+    if (named(&SECRET_WORDS) && may_be_secret) || held.contains(&Sensitivity::Secret) {
         Some(Sensitivity::Secret)
-    } else if named(&PERSONAL_WORDS) || names_a_person || holds(Sensitivity::Personal) {
+    } else if named(&PERSONAL_WORDS) || names_a_person || held.contains(&Sensitivity::Personal) {
         Some(Sensitivity::Personal)
     } else {
         None

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
-use mongodb::{Client, Cursor};
+use mongodb::action::Find;
+use mongodb::{Client, Collection, Cursor};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::document::{Excerpts, path};
-use crate::base::error::Result;
-use crate::base::vector::Embedding;
-
+use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
+use crate::base::vector::Embedding;
 use crate::model::schema::{Fields, values_at};
 use crate::store::server_error::is_refusal;
 
@@ -44,19 +45,14 @@ impl Sample {
         Ok(Self { fields: Fields::from_documents(&documents), documents, complete })
     }
 
-    /// Takes the oldest and the newest documents, which needs no scan.
+    /// Takes the oldest and the newest documents side by side, which needs no scan.
     pub async fn of_ends(client: &Client, ns: &Namespace) -> Result<Self> {
         let collection = ns.on::<RawDocumentBuf>(client);
-        let first = || collection.find(doc! {}).limit(END_DOCUMENTS as i64).batch_size(100);
-        let (mut documents, complete) =
-            read(first().max_time(OLDEST_TIME).await?, END_DOCUMENTS, END_BYTES).await?;
+        let newest = AbortOnDropHandle::new(tokio::spawn(read_newest(collection.clone())));
+        let oldest = first_of(&collection).max_time(OLDEST_TIME).await?;
+        let (mut documents, complete) = read(oldest, END_DOCUMENTS, END_BYTES).await?;
         if !complete {
-            match first().sort(doc! { "_id": -1 }).max_time(NEWEST_TIME).await {
-                Ok(newest) => documents.extend(read(newest, END_DOCUMENTS, END_BYTES).await?.0),
-                // A view or a time series may have no index to find them by.
-                Err(error) if is_refusal(&error) => {}
-                Err(error) => return Err(error.into()),
-            }
+            documents.extend(newest.await.map_err(Error::internal)??);
         }
         Ok(Self { fields: Fields::from_documents(&documents), documents, complete })
     }
@@ -79,6 +75,19 @@ impl Sample {
     /// Every value at a listed path, through arrays and the keys of maps. Nulls are left out.
     pub fn values(&self, path: &str) -> Vec<&Bson> {
         values_at(&self.documents, path)
+    }
+}
+
+fn first_of(collection: &Collection<RawDocumentBuf>) -> Find<'_, RawDocumentBuf> {
+    collection.find(doc! {}).limit(END_DOCUMENTS as i64).batch_size(100)
+}
+
+async fn read_newest(collection: Collection<RawDocumentBuf>) -> Result<Vec<Document>> {
+    match first_of(&collection).sort(doc! { "_id": -1 }).max_time(NEWEST_TIME).await {
+        Ok(newest) => Ok(read(newest, END_DOCUMENTS, END_BYTES).await?.0),
+        // A view or a time series may have no index to find them by.
+        Err(error) if is_refusal(&error) => Ok(Vec::new()),
+        Err(error) => Err(error.into()),
     }
 }
 
