@@ -1,9 +1,12 @@
 //! Walks the fields of raw BSON, and copies them, without decoding their strings.
 //!
 //! The `bson` crate checks each name and string for UTF-8 as it passes, which would double the cost of a page.
-//! `inline(always)` marks what the compiler would otherwise call once for each field.
+//! `inline(always)` marks what runs for each field and the compiler would not inline.
+
+use std::borrow::Cow;
 
 use bson::oid::ObjectId;
+use bson::raw::cstr;
 use bson::spec::ElementType;
 use bson::{DateTime, RawBsonRef, RawDocument, RawDocumentBuf};
 
@@ -65,7 +68,7 @@ fn split_field(bytes: &[u8]) -> Option<(RawField<'_>, &[u8])> {
     let (&tag, rest) = bytes.split_first()?;
     let kind = ElementType::from(tag)?;
     let (name, rest) = split_at_nul(rest)?;
-    // A mended name would differ from the stored one, so a projection in MongoDB could not hide its field.
+    // A name that is not UTF-8 is refused, not mended: MongoDB could not hide a field by its mended name.
     if !name.is_ascii() && str::from_utf8(name).is_err() {
         return None;
     }
@@ -104,6 +107,11 @@ fn size_of_value(kind: ElementType, bytes: &[u8]) -> Option<usize> {
 }
 
 impl<'a> RawField<'a> {
+    #[inline]
+    pub fn key(&self) -> &'a str {
+        str::from_utf8(self.name).unwrap_or_default()
+    }
+
     /// The bytes of a string, which may not be UTF-8.
     #[inline]
     pub fn text(&self) -> Option<&'a [u8]> {
@@ -123,11 +131,33 @@ impl<'a> RawField<'a> {
             return read(value);
         }
         // The `bson` crate reads all other values, but only as part of a document.
-        let mut alone = DocumentWriter::with_capacity(self.value.len());
-        alone.push(RawField { name: &[], ..*self });
+        let mut alone = DocumentWriter::with_capacity(self.name.len() + self.value.len());
+        alone.push(*self);
         let alone = alone.into_document()?;
         let element = alone.iter_elements().next().unwrap_or_else(|| Err(Malformed.into()))?;
         lossy::with_value(&element, read)
+    }
+
+    /// The bytes of the value, with its own text mended. What an object or array holds stays as it is.
+    #[inline]
+    pub fn mended_value(&self) -> bson::error::Result<Cow<'a, [u8]>> {
+        let needs_care = match self.kind {
+            ElementType::String => self.common_value().is_none(),
+            ElementType::Symbol
+            | ElementType::JavaScriptCode
+            | ElementType::JavaScriptCodeWithScope
+            | ElementType::DbPointer => true,
+            _ => false,
+        };
+        if !needs_care {
+            return Ok(self.value.into());
+        }
+        self.with_value(|value| {
+            let mut alone = RawDocumentBuf::new();
+            alone.append(cstr!(""), value);
+            let mended = fields(alone.as_bytes()).next().unwrap_or(Err(Malformed))?;
+            Ok(mended.value.to_vec().into())
+        })
     }
 
     #[inline]
@@ -183,7 +213,7 @@ mod tests {
     use bson::{Bson, Document, RawDocumentBuf};
     use serde_json::json;
 
-    use super::{DocumentWriter, Malformed, fields};
+    use super::{DocumentWriter, Malformed, RawField, fields};
 
     fn one_of_each_type() -> RawDocumentBuf {
         let id = "65a1b2c3d4e5f60718293a4b";
@@ -208,8 +238,8 @@ mod tests {
         let (mut read, mut copy) = (Document::new(), DocumentWriter::with_capacity(0));
         for field in fields(stored.as_bytes()).map(Result::unwrap) {
             let value = field.with_value(|value| Bson::try_from(value)).unwrap();
-            read.insert(str::from_utf8(field.name).unwrap(), value);
-            copy.push(field);
+            read.insert(field.key(), value);
+            copy.push(RawField { value: &field.mended_value().unwrap(), ..field });
         }
         assert_eq!(read, Document::try_from(&stored).unwrap());
         assert_eq!(copy.into_bytes().unwrap(), stored.as_bytes());

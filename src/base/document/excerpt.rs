@@ -4,7 +4,6 @@ use bson::error::Result;
 use bson::spec::ElementType;
 use bson::{Bson, Document, RawDocument};
 
-use crate::base::lossy;
 use crate::base::raw::{self, RawField};
 
 /// Enough that a vector still counts as bulky.
@@ -35,7 +34,7 @@ impl Excerpts {
         let mut document = Document::new();
         for field in raw::fields(bytes) {
             let field = field?;
-            document.insert(lossy::text(field.name), self.value(field)?);
+            document.insert(field.key(), self.value(field)?);
         }
         Ok(document)
     }

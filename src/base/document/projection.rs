@@ -8,7 +8,6 @@ use bson::spec::ElementType;
 use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 
 use super::{as_number, path};
-use crate::base::lossy;
 use crate::base::raw::{self, DocumentWriter, RawField};
 
 /// Room for most dotted paths.
@@ -106,9 +105,9 @@ impl Projection {
         let length = parent.len();
         for field in raw::fields(document) {
             let field = field?;
-            parent.push_str(&lossy::text(field.name));
+            parent.push_str(field.key());
             match self.visibility_by_name(parent) {
-                Visibility::Whole => kept.push(field),
+                Visibility::Whole => kept.push(RawField { value: &field.mended_value()?, ..field }),
                 Visibility::Hidden => {}
                 Visibility::Part => {
                     parent.push('.');
@@ -139,7 +138,7 @@ impl Projection {
                 Some(kept.into_bytes()?.into())
             }
             _ if self.keeps => None,
-            _ => Some(field.value.into()),
+            _ => Some(field.mended_value()?),
         })
     }
 }
@@ -172,6 +171,17 @@ mod tests {
         let order = rawdoc! { "lines": [7, [8, { "sku": "a", "cost": 2 }], null, { "sku": "b" }] };
         let kept = Projection::parse(&doc! { "lines.sku": 1 }).unwrap().apply(&order).unwrap();
         assert_eq!(kept.as_bytes(), rawdoc! { "lines": [[{ "sku": "a" }], { "sku": "b" }] }.as_bytes());
+    }
+
+    #[test]
+    fn a_kept_string_that_is_not_utf_8_is_mended() {
+        let row = |text: &str| rawdoc! { "_id": text, "code": bson::RawBson::JavaScriptCode(text.into()), "a": [text] };
+        let latin1 = row("caf~").into_bytes().into_iter().map(|byte| if byte == b'~' { 0xe9 } else { byte });
+        let stored = RawDocumentBuf::from_bytes(latin1.collect()).unwrap();
+        assert_eq!(
+            Projection::parse(&doc! { "a.b": 0 }).unwrap().apply(&stored).unwrap(),
+            row("caf\u{fffd}")
+        );
     }
 
     #[test]

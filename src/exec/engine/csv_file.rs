@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 use crate::base::ejson::{JsonMode, write_value};
 use crate::base::error::{Error, Result};
 use crate::base::likeness::plain_text;
-use crate::base::lossy;
 use crate::base::raw::{self, RawField};
 
 const MAX_COLUMNS: usize = 2000;
@@ -31,7 +30,11 @@ impl CsvFile {
 
     pub fn add_columns(&mut self, row: &RawDocument) -> Result<()> {
         let mut next = 0;
-        for_each_cell(&mut String::with_capacity(PATH_BYTES), row.as_bytes(), &mut |path, _| {
+        for_each_cell(&mut String::with_capacity(PATH_BYTES), row.as_bytes(), &mut |path, field| {
+            // A value that cannot be read fails the export before any of it is sent. A string always can be.
+            if field.kind != ElementType::String {
+                field.with_value(|_| Result::<()>::Ok(()))?;
+            }
             let column = position(&self.columns, path, next);
             next = column.unwrap_or_else(|| self.columns.insert_full(path.to_owned()).0) + 1;
             if self.columns.len() <= MAX_COLUMNS {
@@ -103,7 +106,7 @@ fn for_each_cell(
     let length = parent.len();
     for field in raw::fields(object) {
         let field = field.map_err(bson::error::Error::from)?;
-        parent.push_str(&lossy::text(field.name));
+        parent.push_str(field.key());
         if field.kind == ElementType::EmbeddedDocument && raw::fields(field.value).next().is_some() {
             parent.push('.');
             for_each_cell(parent, field.value, visit)?;

@@ -6,7 +6,6 @@ use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::action::Find;
 use mongodb::{Client, Collection, Cursor};
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::document::{Excerpts, path};
 use crate::base::error::{Error, Result};
@@ -45,10 +44,11 @@ impl Sample {
         Ok(Self { fields: Fields::from_documents(&documents), documents, complete })
     }
 
-    /// Takes the oldest and the newest documents side by side, which needs no scan.
+    /// Takes the oldest and the newest documents, which needs no scan.
     pub async fn of_ends(client: &Client, ns: &Namespace) -> Result<Self> {
         let collection = ns.on::<RawDocumentBuf>(client);
-        let newest = AbortOnDropHandle::new(tokio::spawn(read_newest(collection.clone())));
+        // Both ends are read at once. An unneeded read runs to its end, since aborting it can leave a cursor open.
+        let newest = tokio::spawn(read_newest(collection.clone()));
         let oldest = first_of(&collection).max_time(OLDEST_TIME).await?;
         let (mut documents, complete) = read(oldest, END_DOCUMENTS, END_BYTES).await?;
         if !complete {
