@@ -52,7 +52,8 @@ const USERS_OF_CRATES: &[(&str, &[&str])] = &[
 
 /// Modules that may import less than their layer allows: only these.
 const NARROWER: &[(&str, &[&str])] = &[
-    ("base::ejson", &["base::lossy"]),
+    ("base::ejson", &["base::lossy", "base::raw"]),
+    ("base::raw", &["base::lossy"]),
     ("access::auth", &["base", "config", "store"]),
     (
         "agent::mcp",
