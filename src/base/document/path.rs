@@ -18,6 +18,11 @@ pub(crate) fn is_within(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
+/// An empty path, with room to build most dotted paths in it.
+pub(crate) fn buffer() -> String {
+    String::with_capacity(64)
+}
+
 /// Whether writing one path can change the other.
 pub(crate) fn overlap(one: &str, other: &str) -> bool {
     is_within(one, other) || is_within(other, one)

@@ -10,9 +10,6 @@ use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 use super::{as_number, path};
 use crate::base::raw::{self, DocumentWriter, RawField};
 
-/// Room for most dotted paths.
-const PATH_BYTES: usize = 64;
-
 /// Fields to keep, or fields to drop. `_id` is not special.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Projection {
@@ -95,9 +92,7 @@ impl Projection {
 
     /// What is left of `document`.
     pub fn apply(&self, document: &RawDocument) -> Result<RawDocumentBuf> {
-        RawDocumentBuf::from_bytes(
-            self.apply_under(&mut String::with_capacity(PATH_BYTES), document.as_bytes())?,
-        )
+        RawDocumentBuf::from_bytes(self.apply_under(&mut path::buffer(), document.as_bytes())?)
     }
 
     fn apply_under(&self, parent: &mut String, document: &[u8]) -> Result<Vec<u8>> {

@@ -4,14 +4,13 @@ use bson::spec::ElementType;
 use bson::{Bson, RawBsonRef, RawDocument};
 use indexmap::IndexSet;
 
+use crate::base::document::path;
 use crate::base::ejson::{JsonMode, write_value};
 use crate::base::error::{Error, Result};
 use crate::base::likeness::plain_text;
 use crate::base::raw::{self, RawField};
 
 const MAX_COLUMNS: usize = 2000;
-/// Room for most dotted paths.
-const PATH_BYTES: usize = 64;
 /// Tells a spreadsheet that the file is UTF-8.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
@@ -30,7 +29,7 @@ impl CsvFile {
 
     pub fn add_columns(&mut self, row: &RawDocument) -> Result<()> {
         let mut next = 0;
-        for_each_cell(&mut String::with_capacity(PATH_BYTES), row.as_bytes(), &mut |path, field| {
+        for_each_cell(&mut path::buffer(), row.as_bytes(), &mut |path, field| {
             // A value that cannot be read fails the export before any of it is sent. A string always can be.
             if field.kind != ElementType::String {
                 field.with_value(|_| Result::<()>::Ok(()))?;
@@ -54,7 +53,7 @@ impl CsvFile {
 
     pub fn write_row(&mut self, row: &RawDocument) -> Result<()> {
         let (mut cells, mut next) = (vec![None; self.columns.len()], 0);
-        for_each_cell(&mut String::with_capacity(PATH_BYTES), row.as_bytes(), &mut |path, field| {
+        for_each_cell(&mut path::buffer(), row.as_bytes(), &mut |path, field| {
             let column = position(&self.columns, path, next).ok_or_else(|| {
                 Error::conflict(format!("A row gained the field `{path}` during the export"))
             })?;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{ORDERS, column, expect_hint, query, shop};
 use crate::questions::{aggregate, open, patient, refused};
+use crate::support::TestApp;
 use crate::support::definitions::{block, may_read};
 
 #[tokio::test]
@@ -54,6 +55,13 @@ async fn a_huge_name_does_not_take_an_answer_past_its_cap() {
     }
 }
 
+/// Stores `document` in `shop.old`, with each `~` as the byte of a Latin-1 `é`.
+async fn insert_as_latin_1(app: &TestApp, document: RawDocumentBuf) {
+    let bytes = document.into_bytes().into_iter().map(|byte| if byte == b'~' { 0xe9 } else { byte });
+    let old = app.mongo.collection("shop.old").clone_with_type::<RawDocumentBuf>();
+    old.insert_one(RawDocumentBuf::from_bytes(bytes.collect()).unwrap()).await.unwrap();
+}
+
 #[tokio::test]
 async fn text_that_is_not_utf_8_stops_nothing() {
     let mut metadata = open();
@@ -66,17 +74,8 @@ async fn text_that_is_not_utf_8_stops_nothing() {
         patient().collection("shop.old", metadata).user("clerk", &["clerk"]).permission(masked).start().await;
     let (admin, stream) = (app.admin().agent().await, "/shop/old/_streams/all");
     let cursor = admin.read(stream, "poll", json!({})).await.unwrap()["next_cursor"].take();
-    let latin1 =
-        rawdoc! { "_id": 1, "name": "caf~", "inner": { "list": ["caf~"], "secret": 1 } }.into_bytes();
-    let latin1 = RawDocumentBuf::from_bytes(
-        latin1.into_iter().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect(),
-    );
-    app.mongo
-        .collection("shop.old")
-        .clone_with_type::<RawDocumentBuf>()
-        .insert_one(latin1.unwrap())
-        .await
-        .unwrap();
+    let stored = rawdoc! { "_id": 1, "name": "caf~", "inner": { "list": ["caf~"], "secret": 1 } };
+    insert_as_latin_1(&app, stored).await;
 
     let mended = "caf\u{fffd}";
     let poll = json!({"resource": stream, "action": "poll", "args": {"wait_seconds": 20}, "cursor": cursor});
@@ -111,10 +110,7 @@ async fn a_name_that_is_not_utf_8_fails_the_read_since_no_mask_could_name_it() {
     masked["mongo"] = json!({"projectResponse": {"inner.caf\u{fffd}": 0}});
     let app =
         patient().collection("shop.old", open()).user("clerk", &["clerk"]).permission(masked).start().await;
-    let stored = rawdoc! { "_id": 1, "inner": [{ "caf~": "s3cret" }] }.into_bytes();
-    let latin1 = stored.into_iter().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect();
-    let old = app.mongo.collection("shop.old").clone_with_type::<RawDocumentBuf>();
-    old.insert_one(RawDocumentBuf::from_bytes(latin1).unwrap()).await.unwrap();
+    insert_as_latin_1(&app, rawdoc! { "_id": 1, "inner": [{ "caf~": "s3cret" }] }).await;
 
     let clerk = app.user("clerk");
     for path in ["/shop/old", "/shop/old?export=csv"] {
