@@ -72,6 +72,12 @@ impl HttpRequest {
         Ok(Self { query, headers: parts.headers, body, ..Self::new(parts.method, parts.uri.path()) })
     }
 
+    /// A request that is made on behalf of this one. It has the same headers and query, and no body.
+    pub fn derive(&self, method: Method, path: String) -> Self {
+        let (query, headers) = (self.query.clone(), self.headers.clone());
+        Self { query, headers, received: self.received, ..Self::new(method, path) }
+    }
+
     #[must_use]
     pub fn with_parameter(mut self, name: &str, value: impl Into<String>) -> Self {
         self.query.push((name.to_owned(), value.into()));
@@ -88,6 +94,11 @@ impl HttpRequest {
         self.headers.insert(CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
         self.body = ejson::to_json(&body, ejson::JsonMode::Exact).into();
         self.parsed_body = Ok(Some(body)).into();
+    }
+
+    /// Makes its body one that cannot be read. A caller learns why only once they are admitted.
+    pub fn refuse_body(&mut self, error: Error) {
+        self.parsed_body = Err(error).into();
     }
 
     /// Adds a query parameter, if it has a value.

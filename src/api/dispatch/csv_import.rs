@@ -6,7 +6,7 @@ use bson::{Bson, Document, Uuid, doc};
 use http::Method;
 use http::header::CONTENT_TYPE;
 
-use super::csv_rows::{CsvFormat, Row, decode};
+use super::csv_rows::{CsvFormat, Row, decode, split_separator_line};
 use super::{Api, ApiCall};
 use crate::access::auth::Principal;
 use crate::base::ejson::JsonMode;
@@ -23,11 +23,14 @@ use crate::store::cluster::lacks_replica_set;
 
 /// The column whose object is a further condition on the row that is updated.
 const FILTER: &str = "_filter";
+/// The parameters that say how to import. Any other is passed on to the writes.
+const OWN_PARAMETERS: [&str; 8] = ["db", "coll", "id", "sep", "props", "values", "update", "upsert"];
 
 /// One import's target and mode.
 struct Import<'a> {
     api: &'a Arc<Api>,
     principal: &'a Principal,
+    sent: &'a HttpRequest,
     route: Route,
     ns: Namespace,
 }
@@ -51,6 +54,9 @@ impl Api {
         if call.profile.joins.is_some() {
             return Err(Error::invalid("An import is a transaction of its own, and takes no `sid`"));
         }
+        if request.parameter("undo").is_some() {
+            return Err(Error::invalid("An import takes no `undo`"));
+        }
         let ns = Namespace::new(required("db")?, required("coll")?);
         let (updates, upserts) = (flag(request, "update", false)?, flag(request, "upsert", true)?);
         let route = Route::to_collection(&ns, &self.settings.mounts);
@@ -73,7 +79,7 @@ impl Api {
         if rows.is_empty() {
             return Ok(false);
         }
-        let import = Import { api: self, principal: &call.principal, route, ns };
+        let import = Import { api: self, principal: &call.principal, sent: request, route, ns };
         import.create_collection().await?;
         if updates {
             import.update(rows, upserts, call).await?
@@ -90,10 +96,11 @@ impl Api {
         let options = request.header(CONTENT_TYPE).unwrap_or_default().to_lowercase();
         let charset = options.split(';').find_map(|option| option.trim().strip_prefix("charset="));
         let text = decode(request.raw_body(), charset.map(|name| name.trim_matches('"')))?;
+        let (named_separator, text) = split_separator_line(&text);
         let column =
             |text: &str| text.parse().map_err(|_| Error::invalid("`id` must be a column's number, from 0"));
         let format = CsvFormat {
-            separator: separator(request.parameter("sep").unwrap_or(","))?,
+            separator: separator(request.parameter("sep").or(named_separator).unwrap_or(","))?,
             id_column: request.only_parameter("id")?.map(column).transpose()?,
             max_depth: self.settings.limits.max_depth,
         };
@@ -109,8 +116,8 @@ impl Api {
             .zip(values)
             .map(|(name, value)| (name.to_owned(), format.value(value)))
             .collect();
-        self.check_room_for(&text, format.separator, &added)?;
-        let mut rows = format.rows(&text)?;
+        self.check_room_for(text, format.separator, &added)?;
+        let mut rows = format.rows(text)?;
         rows.iter_mut().for_each(|row| row.fields.extend(added.clone()));
         Ok(rows)
     }
@@ -130,6 +137,13 @@ impl Api {
 }
 
 impl Import<'_> {
+    /// Permissions may ask about the import's headers and parameters, so each of its requests has them.
+    fn request(&self, method: Method, route: &Route) -> HttpRequest {
+        let mut request = self.sent.derive(method, route.path());
+        request.query.retain(|(name, _)| !OWN_PARAMETERS.contains(&name.as_str()));
+        request
+    }
+
     fn call(&self, request: HttpRequest) -> Result<ApiCall> {
         self.api.call(self.principal.clone(), request)
     }
@@ -147,7 +161,7 @@ impl Import<'_> {
             if let Some(route) = route
                 && !self.api.store.discover(&owner).await?.has(&owner)
             {
-                self.api.run(self.call(HttpRequest::new(Method::PUT, route.path()))?).await?;
+                self.api.run(self.call(self.request(Method::PUT, &route))?).await?;
             }
         }
         Ok(())
@@ -156,7 +170,7 @@ impl Import<'_> {
     async fn insert(&self, rows: Vec<Row>) -> Result<()> {
         let (lines, documents): (Vec<usize>, Vec<Bson>) =
             rows.into_iter().map(|row| (row.line, row.fields.into())).unzip();
-        let mut request = HttpRequest::new(Method::POST, self.route.path());
+        let mut request = self.request(Method::POST, &self.route);
         request.set_body(documents.into());
         let mut call = self.call(request)?;
         call.profile.writes.batches = BatchWrites::WholeFile;
@@ -219,7 +233,7 @@ impl Import<'_> {
     fn patch(&self, mut fields: Document, upserts: bool) -> Result<HttpRequest> {
         let id = fields.remove("_id").as_ref().and_then(render_id);
         let (segment, id_type) = id.ok_or_else(|| Error::invalid("no document can have its id"))?;
-        let mut request = HttpRequest::new(Method::PATCH, self.route.at(Place::Document(segment)).path());
+        let mut request = self.request(Method::PATCH, &self.route.at(Place::Document(segment)));
         request.add("id_type", id_type);
         if upserts {
             request.add("wm", Some("upsert"));

@@ -47,6 +47,15 @@ pub(super) fn decode<'a>(body: &'a [u8], charset: Option<&str>) -> Result<Cow<'a
     }
 }
 
+/// The separator that a first line such as Excel's `sep=;` names, and the rest. That line stays, as a blank one.
+pub(super) fn split_separator_line(text: &str) -> (Option<&str>, &str) {
+    let (first, rest) = text.split_at(text.find(['\r', '\n']).unwrap_or(0));
+    match first.trim_matches('"').strip_prefix("sep=") {
+        Some(separator) if separator.len() == 1 => (Some(separator), rest),
+        _ => (None, text),
+    }
+}
+
 impl CsvFormat {
     /// Rows with no value at all are left out.
     pub fn rows(&self, text: &str) -> Result<Vec<Row>> {

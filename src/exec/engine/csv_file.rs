@@ -79,7 +79,7 @@ impl CsvFile {
     }
 }
 
-/// Text is always quoted, since some spreadsheets split cells at `;` too.
+/// All but numbers is quoted, since some spreadsheets split cells at `;` too.
 fn writer_after(start: &str) -> csv::Writer<Vec<u8>> {
     csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::NonNumeric)

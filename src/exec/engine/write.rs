@@ -185,19 +185,25 @@ impl Engine {
     }
 
     async fn hash_passwords(&self, mutation: &mut Mutation) -> Result<()> {
-        let passwords: Vec<&mut Bson> = match mutation {
+        let is_batch = matches!(mutation, Mutation::StoreMany(..));
+        let passwords: Vec<Option<&mut Bson>> = match mutation {
             Mutation::Update(_, Modification::Operators(update), _) | Mutation::UpdateMany(update) => {
                 let edits = update
                     .edits
                     .iter_mut()
                     .filter(|edit| edit.touches("password") && edit.operator != "$unset");
-                edits.map(|edit| &mut edit.value).collect()
+                edits.map(|edit| Some(&mut edit.value)).collect()
             }
-            whole => whole.documents_mut().iter_mut().filter_map(|user| user.get_mut("password")).collect(),
+            whole => whole.documents_mut().iter_mut().map(|user| user.get_mut("password")).collect(),
         };
-        for password in passwords {
-            let plain = password.as_str().ok_or_else(|| Error::invalid("`password` must be text"))?;
-            *password = self.passwords.hash(plain).await?.into();
+        for (index, password) in passwords.into_iter().enumerate() {
+            let Some(password) = password else { continue };
+            let hashed = match password.as_str() {
+                Some(plain) => self.passwords.hash(plain).await,
+                None => Err(Error::invalid("`password` must be text")),
+            };
+            *password =
+                hashed.map_err(|error| if is_batch { error.at_element(index) } else { error })?.into();
         }
         Ok(())
     }
@@ -212,7 +218,7 @@ impl CheckedWrite<'_> {
         )
     }
 
-    fn is_on_bucket(&self) -> bool {
+    pub fn is_on_bucket(&self) -> bool {
         self.job.snapshot.collection(&self.write.ns).is_some_and(|found| found.is_bucket())
     }
 

@@ -17,11 +17,12 @@ async fn a_file_gives_the_same_rows_however_it_was_saved() {
     let app = shop().start().await;
     let clean = "sku,name,qty,zip,tags\nk1,\"Säge, \"\"big\"\"\",2,007,[1]\n2,,1.5,12345678901234567890123,true,more\n";
     let utf16 = "\u{feff}".encode_utf16().chain(clean.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    let saved: [(&str, Vec<u8>); 5] = [
+    let saved: [(&str, Vec<u8>); 6] = [
         ("", clean.into()),
         ("", format!("\u{feff}{}\r\n,,,,\r\n", clean.replace('\n', "\r\n")).into()),
         ("", clean.replace('\n', "\r").into()),
         ("", utf16),
+        ("", format!("sep=;\r\n{}", clean.replace(',', ";").replace("; ", ", ")).into()),
         ("&sep=%3B", clean.replace(',', ";").replace("; ", ", ").into()),
     ];
     for (number, (options, file)) in saved.iter().enumerate() {
@@ -58,6 +59,9 @@ async fn a_bad_row_is_named_by_its_line_and_nothing_is_stored() {
         ("", b"id,Q.1\nx,1\n", 400, "Line 1: the column"),
         ("", b"id,No.\nx,1\n", 400, "Line 1: the column"),
         ("", b"id;qty\nx;1\n", 400, "sep=%3B"),
+        ("&sep=%3B", b"sep=;\r\nid;qty\r\nx;many\r\n", 400, "Line 3"),
+        ("&writeConcern=bogus", b"id,qty\nx,1\n", 400, "writeConcern"),
+        ("&undo=1", b"id,qty\nx,1\n", 400, "`undo`"),
         ("", b"id,qty,qty\nx,1,2\n", 400, "Line 1"),
         ("", b"id,qty\nx,1\ny,-1\n", 409, "stocked"),
         ("&update=true", b"id,qty\na,5\nb,many\n", 400, "Line 3"),
@@ -117,4 +121,34 @@ async fn quotes_keep_a_cell_as_text_unless_every_cell_has_them() {
            GET /shop/quoted => 200 && [{_id: 1, qty: 2}]"#,
     )
     .await;
+}
+
+#[tokio::test]
+async fn permissions_see_an_imports_headers_and_parameters() {
+    let predicate =
+        "path-prefix('/shop/items') and not equals(%{i,X-Outside},'1') and qparams-contain(ticket)";
+    let rules = json!({"mergeRequest": {"ticket": "@qparams['ticket']"}});
+    let own = json!({"_id": "items", "roles": ["clerk"], "predicate": predicate, "mongo": rules});
+    let app = shop().user("clerk", &["clerk"]).permission(own).start().await;
+    for (options, file) in [("", "id\nx\n"), ("&update=true&upsert=false", "id,qty\na,9\n")] {
+        let send = |more: &str, outside: &str| {
+            let request = app
+                .user("clerk")
+                .request(Method::POST, &format!("/csv?db=shop&coll=items&id=0{options}{more}"));
+            request.header("content-type", "text/csv").header("x-outside", outside).body(file)
+        };
+        send("&ticket=T7", "1").await.expect(403);
+        send("", "0").await.expect(403);
+        send("&ticket=T7", "0").await.expect(200);
+    }
+    app.script("GET /shop/items?filter={ticket:'T7'} => 200 && ids x a").await;
+}
+
+#[tokio::test]
+async fn a_password_that_is_no_text_is_named_by_its_line() {
+    let app = shop().start().await;
+    let request = app.admin().request(Method::POST, "/csv?db=restheart&coll=users&id=0");
+    let file = "name,password\nfirst,long-enough\nsecond,12345678\n";
+    let reply = request.header("content-type", "text/csv").body(file).await.expect(400);
+    assert!(reply.text.contains("Line 3: `password` must be text"), "{reply:?}");
 }
