@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::http::HttpRequest;
 use crate::base::error::{Error, ErrorCase, Result};
+use crate::base::urls::parse_query;
 
 /// The first segment of their paths. No mount rewrites it.
 pub(crate) const SESSIONS: &str = "_sessions";
@@ -62,6 +63,17 @@ impl Joining {
             None if transaction.is_some() => Err(Error::invalid("`txn` needs the `sid` of its session")),
             None => Ok(None),
         }
+    }
+
+    /// The same from a URL's query, before the request has been read.
+    pub fn in_query(query: &str) -> Option<Self> {
+        // Few requests name a transaction, so the others are not parsed twice.
+        if !query.contains("txn=") {
+            return None;
+        }
+        let mut request = HttpRequest::new(Method::GET, "");
+        request.query = parse_query(query).ok()?;
+        Self::of(&request).ok()?
     }
 }
 

@@ -21,6 +21,7 @@ use crate::base::heavy::apart_if_large;
 use crate::edge::node::Node;
 use crate::request::http::{HttpForm, HttpRequest};
 use crate::request::route::{Route, Target};
+use crate::request::session::Joining;
 
 pub(super) fn router(node: Arc<Node>) -> Router {
     Router::new()
@@ -138,14 +139,23 @@ async fn api(State(node): State<Arc<Node>>, request: Request) -> Response {
     }
     let answering = async {
         let principal = node.authenticate(&parts).await?;
-        if !principal.is_audited() || parts.method == Method::GET {
+        let is_audited = principal.is_audited() && parts.method != Method::GET;
+        let joining = parts.uri.query().and_then(Joining::in_query);
+        if !is_audited && joining.is_none() {
             return receive(&node, principal, parts, body).await;
         }
         let tried = HttpRequest::new(parts.method.clone(), parts.uri.path().to_owned());
-        match Box::pin(receive(&node, principal.clone(), parts, body)).await {
-            Err(error) => Err(Box::pin(node.api.audit_refusal(principal, tried, error)).await),
-            answered => answered,
+        let mut error = match Box::pin(receive(&node, principal.clone(), parts, body)).await {
+            Ok(response) => return Ok(response),
+            Err(error) => error,
+        };
+        if let Some(joining) = joining {
+            error = Box::pin(node.api.engine.abort_after(principal.clone(), joining, error)).await;
         }
+        if is_audited {
+            error = Box::pin(node.api.audit_refusal(principal, tried, error)).await;
+        }
+        Err(error)
     };
     let response = catching_panics(answering).await.into_response();
     challenging(response, || challenge.map(str::to_owned))

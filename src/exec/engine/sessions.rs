@@ -21,6 +21,8 @@ use crate::request::session::{Joining, SessionReply, SessionRequest, Transaction
 
 /// How many of the first bytes of a session's id name its node.
 const NODE_BYTES: usize = 4;
+/// How long a failed request's answer waits for its transaction to be aborted.
+const ABORT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A session's transactions. One request at a time holds this.
 #[derive(Default)]
@@ -169,14 +171,17 @@ impl Joined {
             progress.settle(true);
             return outcome;
         };
-        let found_nothing_to_do = error.code() == ErrorCode::NotFound
-            || matches!(error.case, Some(ErrorCase::StaleVersion(_) | ErrorCase::VersionNeeded(_)));
-        if found_nothing_to_do {
+        if found_nothing_to_do(&error) {
             return Err(error);
         }
         self.transactions.abort().await;
         Err(as_aborted(error))
     }
+}
+
+fn found_nothing_to_do(error: &Error) -> bool {
+    error.code() == ErrorCode::NotFound
+        || matches!(error.case, Some(ErrorCase::StaleVersion(_) | ErrorCase::VersionNeeded(_)))
 }
 
 fn as_aborted(error: Error) -> Error {
@@ -244,6 +249,24 @@ impl Engine {
         transactions.latest = Some(TransactionState { id: number, status: TransactionStatus::In });
         transactions.open = Some((session, AbortOnDropHandle::new(timer)));
         Ok(Some(number))
+    }
+
+    /// Aborts the transaction that a failed request names, since the request may have been refused before it joined.
+    pub async fn abort_after(self: &Arc<Self>, user: Principal, joining: Joining, error: Error) -> Error {
+        if found_nothing_to_do(&error) {
+            return error;
+        }
+        let engine = self.clone();
+        let aborting = tokio::spawn(async move {
+            let mut joined = engine.sessions.join(&user, joining).await.ok()??;
+            joined.transactions.abort().await;
+            Some(())
+        });
+        // If another request has the transaction for longer, the abort still comes before any later commit.
+        match tokio::time::timeout(ABORT_PATIENCE, aborting).await {
+            Ok(Ok(Some(()))) => as_aborted(error),
+            _ => error,
+        }
     }
 
     /// Checks the constraints of all that the transaction wrote, and commits it.

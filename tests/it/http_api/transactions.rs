@@ -48,7 +48,6 @@ async fn a_transaction_is_seen_only_from_inside_until_it_commits() {
          GET /shop/items/_aggrs/n?{one}                        => 200 && [{{n: 5}}]
          GET /shop/items?sid={sid}                             => 200 && ids d c b a
          GET /shop/items?{two}                                 => 400 && says The given transaction is not in-progress
-         PUT /shop/other?{one}                                 => 400 && says cannot join
          GET {txns}                                            => 200 && {{currentTxn: {{id: 1, status: IN}}}}
          PATCH {txns}/1                                        => 200
          GET {txns}                                            => 200 && says COMMITTED
@@ -83,6 +82,30 @@ async fn a_clash_or_a_failed_write_aborts_the_transaction() {
          GET /shop/items?filter={{qty:{{$nin:[1,2]}}}}&keys={{qty:1}} => 200 && [{{_id: a, qty: 7}}]"
     ))
     .await;
+}
+
+#[tokio::test]
+async fn a_request_that_is_refused_before_it_joins_aborts_the_transaction_too() {
+    let app = with_clerk(json!({})).start().await;
+    for (user, refused, answer) in [
+        ("clerk", "DELETE /shop/items/*?IN&filter={qty:1}", "403"),
+        ("clerk", "POST /shop/items?IN {_id:", "400 && says aborted"),
+        ("clerk", "GET /shop/items?IN&filter={", "400 && says aborted"),
+        ("admin", "PUT /shop/other?IN", "400 && says cannot join"),
+    ] {
+        let sid = begin(&app.user(user)).await;
+        let joined = format!("sid={sid}&txn=1");
+        app.script(&format!(
+            "as {user}
+             POST /shop/items?{joined} {{_id: 'e'}} => 201
+             {} => {answer}
+             GET /_sessions/{sid}/_txns => 200 && says ABORTED
+             PATCH /_sessions/{sid}/_txns/1 => 400
+             GET /shop/items/e => 404",
+            refused.replace("IN", &joined)
+        ))
+        .await;
+    }
 }
 
 #[tokio::test]
