@@ -3,12 +3,15 @@
 use bson::oid::ObjectId;
 use bson::{Bson, DateTime, Document};
 
+use crate::base::error::{Error, Result};
 use crate::base::namespace::Namespace;
 
 /// The drivers' own.
 pub(crate) const CHUNK_BYTES: usize = 255 * 1024;
 /// The field of a file's document that holds all that its uploader says of it.
 pub(crate) const METADATA: &str = "metadata";
+/// The fields that every file's document has, which describe its content.
+const CONTENT_FIELDS: [&str; 3] = ["length", "chunkSize", "uploadDate"];
 
 /// An upload, whose content is stored in chunks before it is a file.
 #[derive(Clone, Debug)]
@@ -44,20 +47,26 @@ pub(crate) struct ReadFile {
 }
 
 /// A file's metadata out of the `metadata` or `properties` that a JSON body may wrap it in. What a GET gives can be
-/// sent back, since the fields that describe the content are dropped.
-pub(crate) fn unwrapped(body: &Document) -> Option<Document> {
-    let wrapper = [METADATA, "properties"].into_iter().find(|key| body.get_document(key).is_ok())?;
-    let is_of_file = |key: &String| {
-        [wrapper, "_id", "filename", "length", "chunkSize", "uploadDate", "md5"].contains(&key.as_str())
+/// sent back, since its other fields, which describe the content or are a driver's own, are dropped.
+pub(crate) fn unwrapped(body: &Document) -> Result<Option<Document>> {
+    let wrapper = [METADATA, "properties"].into_iter().find(|key| body.get_document(key).is_ok());
+    let is_of_file = |key: &str| {
+        Some(key) == wrapper || ["_id", "filename", "md5"].contains(&key) || CONTENT_FIELDS.contains(&key)
     };
-    if !body.keys().all(is_of_file) {
-        return None;
+    let is_whole_file = CONTENT_FIELDS.iter().all(|key| body.contains_key(key));
+    let is_only_wrapped = wrapper.is_some() && body.keys().all(|key| is_of_file(key));
+    if !is_whole_file && !is_only_wrapped {
+        return Ok(None);
     }
-    let mut metadata = body.get_document(wrapper).ok()?.clone();
+    let mut metadata = wrapper.and_then(|key| body.get_document(key).ok()).cloned().unwrap_or_default();
+    if body.get("filename").zip(metadata.get("filename")).is_some_and(|(outer, inner)| outer != inner) {
+        return Err(Error::invalid("`filename` and `metadata.filename` differ")
+            .with_hint("Give the file's name in both, or in only one."));
+    }
     for key in ["_id", "filename"] {
         if let Some(value) = body.get(key) {
             metadata.entry(key).or_insert_with(|| value.clone());
         }
     }
-    Some(metadata)
+    Ok(Some(metadata))
 }

@@ -69,9 +69,12 @@ impl Api {
             && http.upload.is_none()
             && http.media_type().as_deref() != Some(MULTIPART)
             && let Ok(Some(Bson::Document(body))) = http.body(self.settings.limits.max_depth)
-            && let Some(metadata) = unwrapped(body)
         {
-            http.set_body(metadata.into());
+            match unwrapped(body) {
+                Ok(Some(metadata)) => http.set_body(metadata.into()),
+                Ok(None) => {}
+                Err(error) => http.refuse_body(error),
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use mongodb::options::{ReturnDocument, UpdateModifications};
 
 use super::keyset::key_of;
 use super::page_window::keys_of;
+use super::safeguards::id_of;
 use super::version;
 use super::write::CheckedWrite;
 use crate::base::document::{ETAG, all_of, by_id, etag_at, path};
@@ -75,8 +76,12 @@ impl CheckedWrite<'_> {
     }
 
     pub async fn delete_one(&self, session: &mut ClientSession, id: &Bson) -> Result<Written> {
-        self.change_one(session, id, Change::Delete, WriteMode::Update).await?;
-        Ok(Written::Deleted { id: id.clone() })
+        let id = match self.change_one(session, id, Change::Delete, WriteMode::Update).await? {
+            // Under a collation, `id` may be another spelling than the one that the file's chunks have.
+            Some(file) if self.is_on_bucket() => id_of(&file)?,
+            _ => id.clone(),
+        };
+        Ok(Written::Deleted { id })
     }
 
     /// `stored` is the document as it is now, which gives the version where no `_etag` does.

@@ -143,3 +143,37 @@ async fn a_collection_that_is_only_named_like_a_bucket_stays_a_collection() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_files_document_can_be_sent_back_whatever_a_driver_added() {
+    let app = with_bucket(docs()).await;
+    let (admin, path) = (app.admin(), format!("{BUCKET}/a"));
+    upload(&admin, "/a", json!({"filename": "old.txt", "owner": "ann"}), b"text").await.expect(201);
+    let own = doc! { "$set": { "contentType": "text/plain", "encoding": "utf-8" } };
+    app.mongo.collection("docs.fs.files").update_one(doc! {}, own).await.unwrap();
+    let mut file = admin.get(&path).await.json();
+    admin.put(&path, file.clone()).await.expect(200);
+    let stored = admin.get(&path).await.json();
+    assert!(stored["metadata"]["owner"] == "ann" && stored["metadata"].get("length").is_none(), "{stored}");
+    assert_eq!(stored["encoding"], "utf-8");
+
+    file["filename"] = "new.txt".into();
+    assert!(admin.put(&path, file.clone()).await.expect(400).text.contains("`metadata.filename` differ"));
+    app.anonymous().put(&path, file.clone()).await.expect(401);
+    file["metadata"]["filename"] = "new.txt".into();
+    admin.put(&path, file).await.expect(200);
+    assert_eq!(admin.get(&path).await.json()["filename"], "new.txt");
+}
+
+#[tokio::test]
+async fn a_file_that_is_deleted_under_another_spelling_leaves_no_chunks() {
+    let app = with_bucket(docs()).await;
+    app.mongo.collection("docs.fs.files").drop().await.unwrap();
+    let caseless = doc! { "create": "fs.files", "collation": { "locale": "en", "strength": 2 } };
+    app.mongo.client.database("docs").run_command(caseless).await.unwrap();
+    let node = app.another_node("{}").await;
+    upload(&node.admin(), "/Doc", json!({}), b"text").await.expect(201);
+    assert_eq!(chunk_count(&app).await, 1);
+    node.admin().delete(&format!("{BUCKET}/DOC")).await.expect(204);
+    assert_eq!(chunk_count(&app).await, 0);
+}
