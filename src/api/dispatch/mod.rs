@@ -209,7 +209,7 @@ impl Api {
             Ok(_) => self.execute(&call, &job, operation, (budget, progress)).await,
             Err(late) => Err(late),
         };
-        let written = outcome.as_ref().ok().and_then(|done| self.record_of(&job, done));
+        let written = outcome.as_ref().ok().and_then(|done| self.record_of(&call, &job, done));
         if let Some(record) = written {
             Box::pin(self.audit_write(&job, *record)).await;
         }

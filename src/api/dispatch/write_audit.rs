@@ -37,13 +37,23 @@ impl Api {
     }
 
     /// The record of a network request's write that is done, if it gets one now.
-    pub(super) fn record_of(&self, job: &Job<'_>, outcome: &Outcome) -> Option<Box<AuditRecord>> {
-        let call = job.profile.writes.audited.as_ref().filter(|call| call.follows_write)?;
-        Some(Box::new(match outcome {
+    pub(super) fn record_of(
+        &self,
+        call: &ApiCall,
+        job: &Job<'_>,
+        outcome: &Outcome,
+    ) -> Option<Box<AuditRecord>> {
+        let audited = job.profile.writes.audited.as_ref().filter(|audited| audited.follows_write)?;
+        let mut record = match outcome {
             Outcome::Session(_) => return None,
-            Outcome::Written(result) => self.engine.record(job, call, result),
-            _ => self.engine.new_record(job.principal, call, AuditOutcome::Committed),
-        }))
+            Outcome::Written(result) => self.engine.record(job, audited, result),
+            _ => self.engine.new_record(job.principal, audited, AuditOutcome::Committed),
+        };
+        if record.outcome == AuditOutcome::Failed {
+            let named = self.named_documents(call);
+            record.add_documents(named.iter(), named.len());
+        }
+        Some(Box::new(record))
     }
 
     pub(super) async fn audit_write(&self, job: &Job<'_>, record: AuditRecord) {

@@ -11,7 +11,7 @@ use crate::base::document::single;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::error::{Error, ErrorCode};
 use crate::config::settings::Settings;
-use crate::request::outcome::Written;
+use crate::request::outcome::{FailureCause, Written};
 use crate::request::profile::AuditedCall;
 
 const MAX_ID_BYTES: usize = 4 << 20;
@@ -157,7 +157,7 @@ impl AuditRecord {
         self.documents = if total > self.ids.len() { Some(total as i64) } else { None };
     }
 
-    /// Notes the documents that a write changed.
+    /// Notes the documents that a write changed, and whether some or all of it failed.
     pub fn add_written(&mut self, written: &Written) {
         let (counts, listed) = (written.counts(), written.changed().count());
         let count = match written {
@@ -171,9 +171,16 @@ impl AuditRecord {
         if matches!(written, Written::Filtered { .. }) && counts.matched as usize > count {
             self.matched = Some(counts.matched);
         }
-        if !written.failures().is_empty() {
+        let Some(failure) = written.failures().first() else { return };
+        if count > 0 || counts.inserted + counts.modified + counts.deleted > 0 {
             self.error = Some("partly_failed".into());
+            return;
         }
+        let code = match failure.cause {
+            FailureCause::Duplicate => ErrorCode::Conflict,
+            FailureCause::BadValue(_) | FailureCause::Other { .. } => ErrorCode::InvalidArgument,
+        };
+        (self.outcome, self.error) = (AuditOutcome::Failed, Some(code.as_str().to_owned()));
     }
 
     pub fn fail(&mut self, error: &Error) {

@@ -51,6 +51,16 @@ async fn a_keys_writes_over_http_are_recorded_and_a_passwords_are_not() {
 }
 
 #[tokio::test]
+async fn a_bulk_write_that_stored_nothing_has_failed() {
+    let app = shop("", "").start().await;
+    let admin = key_of(&app, "admin", &[]).await;
+    admin.post(ORDERS, json!([{"_id": "a"}, {"_id": "b"}])).await.expect(207);
+    admin.patch("/shop/orders/*?filter={site:'north'}", json!({"$inc": {"site": 1}})).await.expect(207);
+    let expected = yaml("[[create, [a, b], failed, conflict], [update_many, [], failed, invalid_argument]]");
+    assert_eq!(records(&app).await, expected);
+}
+
+#[tokio::test]
 async fn a_transactions_records_commit_with_it_and_an_import_has_one() {
     let app = shop("", "").start().await;
     let admin = key_of(&app, "admin", &[]).await;
