@@ -21,12 +21,6 @@ impl Gate<'_> {
             let id = if route.is_open_ended() { "/{id}" } else { "" };
             let request = format!("{method} {}{id}", route.path());
             let roles = self.principal.roles();
-            if let Some((name, fault)) = self.snapshot.acl.invalid_of(roles) {
-                return format!(
-                    "No valid permission of this user's roles matches {request}. The permission {name} is invalid at `{}`, and so grants nothing.",
-                    fault.path
-                );
-            }
             let lack = self.snapshot.acl.candidates(roles, route).find_map(|permission| {
                 let variable = permission.missing_variable(&facts)?;
                 Some(format!(
@@ -34,10 +28,14 @@ impl Gate<'_> {
                     permission.name()
                 ))
             });
-            return format!(
-                "No permission of this user's roles matches {request}.{}",
-                lack.unwrap_or_default()
-            );
+            let lack = lack.unwrap_or_default();
+            return match self.snapshot.acl.invalid_of(roles) {
+                Some((name, fault)) => format!(
+                    "No valid permission of this user's roles matches {request}.{lack} The permission {name} is invalid at `{}`, and so grants nothing anywhere.",
+                    fault.path
+                ),
+                None => format!("No permission of this user's roles matches {request}.{lack}"),
+            };
         };
         let lack = match &route.target {
             _ if !permission.published => "it has mcp.publish: never",

@@ -35,8 +35,8 @@ impl Permission {
             _ if !matches!(facts.route.target, Target::Collection(..)) => &[],
             Method::GET => &[read_filter],
             Method::POST => &[merge],
-            Method::DELETE => &[write_filter],
-            _ => &[write_filter, merge],
+            Method::DELETE => &[read_filter, write_filter],
+            _ => &[read_filter, write_filter, merge],
         };
         let mut arguments = Vec::new();
         for variable in used.iter().flat_map(|rule| variables_in(rule)) {

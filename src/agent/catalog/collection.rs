@@ -18,6 +18,7 @@ use crate::api::actions::{
 };
 use crate::base::ejson::{JsonMode, dates, to_value};
 use crate::base::error::Error;
+use crate::config::settings::Settings;
 use crate::model::description;
 use crate::model::metadata::{Collection, Constraint, Exposure};
 use crate::model::snapshot::Snapshot;
@@ -67,6 +68,16 @@ pub(super) fn build(view: View<'_>, route: &Route, collection: &Collection) -> O
             description::of_collection(&collection.ns.coll, &drafted_fields(view, route, collection));
     }
     if resource.actions.is_empty() { None } else { Some(resource) }
+}
+
+/// Whether its block leaves `collection` an action that somebody could be given.
+pub(super) fn has_actions(snapshot: &Snapshot, settings: &Settings, collection: &Collection) -> bool {
+    let Some(block) = &collection.mcp else { return false };
+    COLLECTION_ACTIONS.iter().any(|action| {
+        action.is_of(collection)
+            && action.why_off(block, settings).is_none()
+            && why_impossible(snapshot, collection, action).is_none()
+    })
 }
 
 /// Why MongoDB could never run `action` on `collection`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bson::{Bson, Document};
 
-use super::stored;
+use super::{collection, stored};
 use crate::access::acl::Gate;
 use crate::access::auth::Principal;
 use crate::base::error::{ErrorCase, ErrorCode};
@@ -31,6 +31,8 @@ pub(crate) enum Verdict {
     NotServed,
     SettingOff(&'static str),
     Unmounted,
+    /// A collection whose block leaves it nothing that can be done.
+    NoActions,
     /// No call of it can succeed, for this reason.
     Uncallable(String),
 }
@@ -95,6 +97,13 @@ impl Verdict {
             return Self::SettingOff(setting);
         }
         let Some(route) = Route::to(target, &settings.mounts) else { return Self::Unmounted };
+        if let Target::Collection(ns, Place::Itself) = target
+            && snapshot
+                .collection(ns)
+                .is_some_and(|found| !collection::has_actions(snapshot, settings, found))
+        {
+            return Self::NoActions;
+        }
         let principal = &Principal::operator(&settings.auth.root_role).as_agent(true);
         match stored::why_it_fails(Gate { snapshot, settings, principal }, &route) {
             // Any other failure is of a variable that root lacks, and that a user may have.
@@ -124,6 +133,7 @@ impl fmt::Display for Verdict {
             Self::NotServed => f.write_str("The app's `descriptor.enabled` is not true."),
             Self::SettingOff(setting) => write!(f, "The setting `{setting}` is off."),
             Self::Unmounted => f.write_str("No entry of the setting `mounts` gives it a URL."),
+            Self::NoActions => f.write_str("Its block's `actions` lists none that it can have."),
             Self::Uncallable(reason) => write!(f, "It cannot be called. {reason}."),
         }
     }

@@ -38,6 +38,11 @@ pub(super) fn review(
             (Verdict::Unmounted, Target::Collection(..)) => {
                 (at("mcp"), "no mount gives this collection a URL".into(), "Add it to the setting `mounts`.")
             }
+            (Verdict::NoActions, _) => (
+                at("mcp.actions"),
+                "leaves this collection no action, so agents do not find it".into(),
+                "List one that it can have, or leave `actions` out.",
+            ),
             (Verdict::Uncallable(reason), _) if is_of_cluster && !is_reported(&at("stages")) => (
                 at("stages"),
                 format!("cannot be called. {reason}"),

@@ -30,6 +30,7 @@ pub(super) fn badge(verdict: &Verdict) -> (&'static str, &'static str) {
         Verdict::Uncallable(_) => ("error", "Cannot run"),
         Verdict::SettingOff(_) => ("warning", "Setting off"),
         Verdict::Unmounted => ("warning", "Not mounted"),
+        Verdict::NoActions => ("warning", "No actions"),
     }
 }
 
@@ -94,7 +95,7 @@ impl Row {
     /// What keeps it from agents, where neither its badge nor its problems say.
     fn obstacle(&self) -> Option<&Verdict> {
         self.verdict.as_ref().filter(|verdict| match verdict {
-            Verdict::SettingOff(_) | Verdict::Unmounted | Verdict::NotServed => true,
+            Verdict::SettingOff(_) | Verdict::Unmounted | Verdict::NoActions | Verdict::NotServed => true,
             Verdict::Invalid(_) | Verdict::Uncallable(_) => self.problems.is_empty(),
             _ => false,
         })

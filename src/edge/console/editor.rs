@@ -227,7 +227,8 @@ impl<'a> Editing<'a> {
         }
 
         // The second of two clicks finds its own block stored.
-        if holder.version(&after) != holder.version(stored) {
+        let is_new = holder.version(&after) != holder.version(stored);
+        if is_new {
             if self.conflict().is_some_and(|conflict| conflict.version != fields.text("seen")) {
                 return self.page(StatusCode::CONFLICT, draft, problems, None);
             }
@@ -241,7 +242,7 @@ impl<'a> Editing<'a> {
                 saved => saved?,
             }
         }
-        let notice = match verdict {
+        let mut notice = match verdict {
             Verdict::Exposed => Notice::new(format!("Saved. {verdict}")),
             _ if draft.enabled => Notice {
                 is_warning: true,
@@ -249,6 +250,11 @@ impl<'a> Editing<'a> {
             },
             _ => Notice::new("Saved. It is not exposed."),
         };
+        let collection = holder.namespace().and_then(|ns| self.snapshot.collection(ns));
+        if is_new && collection.is_some_and(|found| found.info.is_none()) {
+            notice.text.push_str(" The collection did not exist, so saving created it, empty.");
+            notice.is_warning = true;
+        }
         form::done(visit, Page::Block, &holder.fields(), &notice)
     }
 

@@ -125,6 +125,9 @@ pub(super) fn unsent(
 ) -> Response {
     let is_unknown = error.is_some_and(|error| error.code() == ErrorCode::OutcomeUnknown);
     let title = if is_unknown { "It may or may not be done" } else { left_undone(page) };
+    // The hint for an unknown outcome is for agents. A form is always safe to send again.
+    let without_hint = error.filter(|_| is_unknown).map(|error| Error::new(error.code(), error.message()));
+    let error = without_hint.as_ref().or(error);
     // A 401 would need a challenge, and the browser would open its own dialog.
     let status = match error.map_or(StatusCode::OK, Error::status) {
         StatusCode::UNAUTHORIZED => StatusCode::FORBIDDEN,

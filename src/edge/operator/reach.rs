@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::access::acl::Gate;
 use crate::access::auth::Principal;
+use crate::agent::catalog::Verdict;
 use crate::agent::catalog::explain::{concealment_at, rulings};
 use crate::agent::mcp::McpResource;
 use crate::base::ejson::{JsonMode, to_value};
@@ -76,9 +77,15 @@ pub(crate) fn catalog_of(node: &Node, gate: Gate<'_>) -> Vec<(Arc<McpResource>, 
     let routed =
         resources.filter_map(|resource| Some((route_of(node, gate.snapshot, &resource.uri)?, resource)));
     routed
-        .filter(|(route, _)| concealment_at(gate, route).is_none())
+        .filter(|(route, _)| concealment_at(gate, route).is_none() && !fails_for_everyone(gate, route))
         .map(|(route, resource)| (resource, route))
         .collect()
+}
+
+/// A whole role's catalog keeps such a pipeline, so that `check` can look at it.
+fn fails_for_everyone(gate: Gate<'_>, route: &Route) -> bool {
+    gate.principal.is_any_holder()
+        && matches!(Verdict::of(gate.snapshot, gate.settings, &route.target), Verdict::Uncallable(_))
 }
 
 /// The route of the resource with this URI or path.

@@ -25,6 +25,7 @@ fn troubled() -> TestAppBuilder {
         .user("lost", &["lost"])
         .permission(json!({"_id": "half-written", "roles": ["lost"], "predicate": "path("}))
         .collection("shop.narrow", with(json!({"actions": ["get", "size"]})))
+        .collection("shop.idle", with(json!({"actions": []})))
         .collection("shop.off", with(json!({"enabled": false})))
         .collection("shop.misled", with(json!({"examples": [{"args": {"pagesze": 5}}]})))
         .collection("shop.reports", json!({"aggrs": aggrs}))
@@ -45,6 +46,7 @@ async fn each_cause_is_named_on_every_page() {
         ("narrow", "Exposed", "No permission of this user's roles matches GET /shop/narrow/{id}"),
         ("open", "Exposed", "matches POST /graphql/open"),
         ("off", "Not enabled", "Its block is not enabled"),
+        ("idle", "No actions", "lists none that it can have"),
         ("drafts", "Invalid", "It is invalid at mcp.descripton"),
         ("malformed", "Invalid", "It is invalid at aggrs[0].stages"),
         ("copying", "Cannot run", "It cannot be called"),
@@ -69,7 +71,7 @@ async fn each_cause_is_named_on_every_page() {
     lacks(&problems, " nested");
     let report = node.run(&["check"]).await.stdout;
     assert!(
-        ["pagesze", "shop.dropped, which does not exist", "no mount gives"]
+        ["pagesze", "shop.dropped, which does not exist", "no mount gives", "no action"]
             .iter()
             .all(|words| report.contains(words)),
         "{report}"
@@ -89,6 +91,9 @@ async fn a_save_says_whether_agents_get_it_and_an_unmounted_block_can_be_switche
         let saved = save(&console, &[("db", "shop"), ("coll", "reports"), ("aggrs", uri)], "on").await;
         says(&console.follow(saved).await, &format!("Saved, but agents do not get it. {cause}"));
     }
+    app.mongo.collection("shop.dropped").drop().await.unwrap();
+    let saved = save(&console, &[("db", "shop"), ("coll", "dropped")], "").await;
+    says(&console.follow(saved).await, "The collection did not exist, so saving created it");
     let boxes = [("db", "attic"), ("coll", "boxes")];
     says(&save(&console, &boxes, "on").await.expect(400), "No mount serves this");
     says(&console.follow(save(&console, &boxes, "").await).await, "Its block is not enabled");
@@ -109,7 +114,28 @@ async fn all_that_is_hidden_can_be_paged_through_and_searched() {
     says(&console.get("view-as?user=clerk").await, "1 to 100 of 233");
     says(&console.get("view-as?user=clerk&from=200").await, "/vault/c229");
     let found = console.get("view-as?user=clerk&q=C229").await;
-    says(&found, "agent finds nothing");
+    says(&found, "agent finds nothing by this search");
     says(&found, "/vault/c229");
     lacks(&found, "/vault/c228");
+}
+
+#[tokio::test]
+async fn access_lists_only_what_can_be_called_and_a_missing_variable_is_named_beside_an_invalid_permission() {
+    let reads = |path: &str| format!("path-prefix('/shop/{path}')");
+    let app = troubled()
+        .permission(json!([
+            {"_id": "reports", "roles": ["lost"], "predicate": reads("reports")},
+            {"_id": "by-region", "roles": ["lost"], "predicate": reads("items"), "mongo": {"readFilter": {"site": "@user.region"}}},
+            {"_id": "by-team", "roles": ["lost"], "predicate": reads("payroll") + " and equals(@user.team, 'hr')"},
+        ]))
+        .start()
+        .await;
+    let of_role = app.run(&["access", "--role", "lost"]).await.stdout;
+    assert!(of_role.contains("/shop/items") && !of_role.contains("copying"), "{of_role}");
+
+    let context = app.user("lost").agent().await.context("/shop/items").await.unwrap();
+    assert_eq!(Vec::from_iter(context["actions"].as_object().unwrap().keys()), ["create"]);
+    let page = Console::sign_in(&app, "admin").await.get("view-as?user=lost").await;
+    let reason = row_with(&page, "payroll ");
+    assert!(reason.contains("@user.team") && reason.contains("half-written is invalid"), "{reason}");
 }
