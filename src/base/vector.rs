@@ -60,9 +60,7 @@ impl Embedding {
     /// Reads an array of numbers, or a BSON binary vector.
     pub fn of(value: &Bson) -> Option<Self> {
         match value {
-            Bson::Array(items) => {
-                Self::new(items.iter().map(|item| as_number(item).map(|n| n as f32)).collect::<Option<_>>()?)
-            }
+            Bson::Array(items) => Self::new(items.iter().map(number_in).collect::<Option<_>>()?),
             Bson::Binary(binary) if binary.subtype == BinarySubtype::Vector => Self::of_binary(&binary.bytes),
             _ => None,
         }
@@ -80,6 +78,7 @@ impl Embedding {
                     RawBsonRef::Double(number) => Some(number as f32),
                     RawBsonRef::Int32(number) => Some(number as f32),
                     RawBsonRef::Int64(number) => Some(number as f32),
+                    RawBsonRef::Decimal128(number) => number_in(&number.into()),
                     _ => None,
                 };
                 let values: Vec<f32> = items.into_iter().map(number).collect::<Option<_>>()?;
@@ -146,6 +145,13 @@ impl Embedding {
     }
 }
 
+fn number_in(item: &Bson) -> Option<f32> {
+    match item {
+        Bson::Decimal128(number) => number.to_string().parse().ok(),
+        other => as_number(other).map(|number| number as f32),
+    }
+}
+
 const PRODUCTS: bool = true;
 const SQUARED_GAPS: bool = false;
 
@@ -203,6 +209,7 @@ mod tests {
         let bits = Vector::PackedBit(PackedBitVector::new(vec![0b1010_0000], 5).unwrap());
         for value in [
             bson!([1, -1.0, 1_i64]),
+            bson!([1, "-1.0".parse::<bson::Decimal128>().unwrap(), 1]),
             Vector::Float32(vec![1.0, -1.0, 1.0]).into(),
             Vector::Int8(vec![1, -1, 1]).into(),
             bits.into(),

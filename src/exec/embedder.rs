@@ -3,7 +3,7 @@
 //! A reply's body is never logged or passed on: it may quote the key, or the text.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode};
@@ -27,6 +27,8 @@ enum Failure {
     Passing(String, Option<Duration>),
     /// Something in this request is refused, such as a text that is too long.
     Refused(StatusCode),
+    /// A 500, which may pass, or be caused by one of the texts.
+    Crashed,
     Lasting(String),
 }
 
@@ -85,9 +87,9 @@ impl Embedders {
         while let Some(part) = pending.pop() {
             match embed(part).await {
                 Ok(embedded) => vectors.extend(embedded.into_iter().map(Some)),
-                Err(Failure::Refused(_)) => {
-                    // A wrong model is refused with the same status as a bad text.
-                    if !is_known_to_work {
+                Err(failure @ (Failure::Refused(_) | Failure::Crashed)) => {
+                    // A wrong model is refused with the same status as a bad text, and a service may break at any time.
+                    if !is_known_to_work || matches!(failure, Failure::Crashed) {
                         embed(&["test"]).await.map_err(|failure| service.error(&failure))?;
                         is_known_to_work = true;
                     }
@@ -121,6 +123,7 @@ impl Service<'_> {
         let cause = match failure {
             Failure::Passing(cause, _) | Failure::Lasting(cause) => cause.clone(),
             Failure::Refused(status) => format!("answered {status}"),
+            Failure::Crashed => format!("answered {}", StatusCode::INTERNAL_SERVER_ERROR),
         };
         tracing::warn!(embedder = self.choice.provider, cause, "an embedder failed");
         Error::unavailable(format!("The embedder `{}` {cause}", self.choice.provider))
@@ -131,15 +134,16 @@ impl Service<'_> {
         let mut attempts = 1;
         loop {
             let attempt = tokio::time::timeout_at(deadline, self.ask(texts)).await;
-            let (cause, asked) =
+            let (failure, asked) =
                 match attempt.map_err(|_| Failure::Lasting("did not answer in time".into()))? {
-                    Err(Failure::Passing(cause, asked)) => (cause, asked),
+                    Err(Failure::Passing(cause, asked)) => (Failure::Lasting(cause), asked),
+                    Err(Failure::Crashed) => (Failure::Crashed, None),
                     ended => return ended,
                 };
             let pause = asked
                 .unwrap_or(FIRST_PAUSE.mul_f64(f64::from(1 << attempts) * (0.25 + fastrand::f64() / 4.0)));
             if attempts == MAX_ATTEMPTS || pause >= deadline.saturating_duration_since(Instant::now()) {
-                return Err(Failure::Lasting(cause));
+                return Err(failure);
             }
             tokio::time::sleep(pause).await;
             attempts += 1;
@@ -198,7 +202,11 @@ async fn read_at_most(mut response: Response, most: usize) -> Result<Vec<u8>, Fa
 }
 
 fn asked_pause(headers: &HeaderMap) -> Option<Duration> {
-    let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    if let Some(date) = text(RETRY_AFTER.as_str()).and_then(|date| httpdate::parse_http_date(date).ok()) {
+        return date.duration_since(SystemTime::now()).ok();
+    }
+    let number = |name: &str| text(name)?.parse::<f64>().ok();
     let seconds =
         number("retry-after-ms").map(|millis| millis / 1000.0).or_else(|| number(RETRY_AFTER.as_str()))?;
     Duration::try_from_secs_f64(seconds).ok()
@@ -211,6 +219,7 @@ fn failure_of(status: StatusCode, pause: Option<Duration>, body: &[u8]) -> Failu
         429 if code == "insufficient_quota" => Failure::Lasting("says that its quota is used up".into()),
         // llama.cpp's answer to a text that is longer than its batch.
         500 if message.contains("too large") => Failure::Refused(status),
+        500 if pause.is_none() => Failure::Crashed,
         408 | 429 | 500.. => Failure::Passing(format!("answered {status}"), pause),
         400 | 413 | 422 => Failure::Refused(status),
         _ => Failure::Lasting(format!("answered {status}")),

@@ -107,10 +107,14 @@ impl Keeper {
         }
     }
 
-    /// Returns once nobody has searched for a long time, or the cache is gone.
+    /// Returns if the field has no vectors, nobody has searched for a long time, or the cache is gone.
     async fn keep(&self, table: VectorTable) -> Result<(), Stop> {
         let (ns, field) = &self.key;
         let mut follower = Follower::load(&ns.on(&self.client), field, table).await?;
+        // A caller may name any path, and one without vectors must not take a slot from those that have some.
+        if follower.table.read().await.bytes() == 0 {
+            return Ok(());
+        }
         let mut last_wanted = Instant::now();
         while last_wanted.elapsed() < IDLE {
             let since = Instant::now();

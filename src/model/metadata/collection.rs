@@ -219,7 +219,7 @@ impl Collection {
 
     /// Whether its definitions may lead to a search, so that its indexes are listed before any request needs them.
     pub fn may_be_searched(&self) -> bool {
-        self.info.as_ref().is_some_and(|info| !info.is_view)
+        self.info.is_some()
             && (self.mcp.is_some() || !self.vectors.is_empty() || !self.aggregations.is_empty())
     }
 

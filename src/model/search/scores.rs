@@ -24,10 +24,8 @@ pub(crate) fn reads_only_scores(value: &Bson, scores: &[&str]) -> bool {
 
 /// Has `stages` read the score `new` wherever they read `old`.
 pub(crate) fn rename_score(stages: &mut [Document], old: &str, new: &str) {
-    for (name, body) in stages.iter_mut().flat_map(Document::iter_mut) {
-        if !has_own_scores(name) {
-            replace_score(body, &[old], &doc! { "$meta": new }.into());
-        }
+    for part in stages.iter_mut().flat_map(parts_on_same_row) {
+        replace_score(part, &[old], &doc! { "$meta": new }.into());
     }
 }
 
@@ -55,9 +53,11 @@ pub(crate) fn carry_score(mut stages: Vec<Document>) -> Result<Vec<Document>> {
     if let Some(last) = last_reader {
         let row_without_score = doc! { "$unsetField": { "field": CARRIED_SCORE, "input": "$$ROOT" } }.into();
         let is_whole_row = |value: &Bson| matches!(value.as_str(), Some("$$ROOT" | "$$CURRENT"));
-        for (name, body) in stages.iter_mut().take(last + 1).flat_map(Document::iter_mut) {
-            if !has_own_scores(name) && !["$facet", "$match"].contains(&name.as_str()) {
-                replace(body, &is_whole_row, &row_without_score);
+        for stage in stages.iter_mut().take(last + 1) {
+            if !stage.contains_key("$facet") && !stage.contains_key("$match") {
+                for part in parts_on_same_row(stage) {
+                    replace(part, &is_whole_row, &row_without_score);
+                }
             }
         }
     }
@@ -96,16 +96,20 @@ fn read_carried_score(stage: &mut Document) -> Result<bool> {
         return Ok(reads);
     }
     let carried = format!("${CARRIED_SCORE}").into();
-    Ok(stage.iter_mut().any(|(name, body)| !has_own_scores(name) && replace_score(body, &NAMES, &carried)))
+    Ok(parts_on_same_row(stage).any(|part| replace_score(part, &NAMES, &carried)))
 }
 
 fn is_score(value: &Bson, names: &[&str]) -> bool {
     matches!(value.as_document().and_then(only_field), Some(("$meta", Bson::String(name))) if names.contains(&name.as_str()))
 }
 
-/// Whether what lies under `key` is data, or the pipeline of other rows.
-fn has_own_scores(key: &str) -> bool {
-    matches!(key, "$literal" | "$unionWith" | "$lookup")
+/// The values of `fields` that are neither data nor the pipeline of other rows.
+fn parts_on_same_row(fields: &mut Document) -> impl Iterator<Item = &mut Bson> {
+    fields.iter_mut().filter_map(|(key, part)| match key.as_str() {
+        "$literal" | "$unionWith" => None,
+        "$lookup" => part.as_document_mut()?.get_mut("let"),
+        _ => Some(part),
+    })
 }
 
 fn replace_score(value: &mut Bson, names: &[&str], replacement: &Bson) -> bool {
@@ -119,9 +123,7 @@ fn replace(value: &mut Bson, is_meant: &dyn Fn(&Bson) -> bool, replacement: &Bso
         return true;
     }
     let parts: Vec<&mut Bson> = match value {
-        Bson::Document(fields) => {
-            fields.iter_mut().filter(|(key, _)| !has_own_scores(key)).map(|(_, part)| part).collect()
-        }
+        Bson::Document(fields) => parts_on_same_row(fields).collect(),
         Bson::Array(items) => items.iter_mut().collect(),
         _ => Vec::new(),
     };

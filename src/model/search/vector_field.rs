@@ -2,7 +2,7 @@
 
 use bson::{Bson, Document};
 
-use crate::base::document::{ETAG, Mask, as_number, elements, path};
+use crate::base::document::{ETAG, Mask, as_number, path};
 use crate::config::settings::Settings;
 use crate::model::problem::Reader;
 use crate::request::search::EmbedderChoice;
@@ -70,11 +70,18 @@ impl VectorField {
         self.text_field.iter().chain([&self.path]).all(|field| mask.shows(field))
     }
 
-    /// What is embedded for a stored value: its text, or the lines of an array of text. Blank is none.
+    /// What is embedded for a stored value: its text, or a line for each text in its arrays. Blank is none.
     pub fn text_in(value: &Bson) -> Option<String> {
-        let lines: Vec<&str> = elements(value).iter().filter_map(Bson::as_str).collect();
-        let text = lines.join("\n");
-        if text.trim().is_empty() { None } else { Some(text) }
+        let text = texts_in(value).join("\n");
+        // MongoDB picks the rows that have text, and knows only ASCII's blanks.
+        if text.trim_ascii().is_empty() { None } else { Some(text) }
+    }
+}
+
+fn texts_in(value: &Bson) -> Vec<&str> {
+    match value {
+        Bson::Array(items) => items.iter().flat_map(texts_in).collect(),
+        other => Vec::from_iter(other.as_str()),
     }
 }
 

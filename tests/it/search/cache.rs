@@ -67,3 +67,19 @@ async fn past_the_cap_and_the_deadline_the_error_asks_for_an_index() {
         "{late:?}"
     );
 }
+
+#[tokio::test]
+async fn paths_without_vectors_take_no_room_from_those_with_some() {
+    let app = vectors_only().start().await;
+    let clerk = app.user("clerk").agent().await;
+    for number in 0..70 {
+        let scan = json!([{"$vectorScan": {"path": format!("none{number}"), "queryVector": [1]}}]);
+        app.user("clerk").get(TICKETS).query("pipeline", scan).await.expect(400);
+    }
+    let best = async || found(&clerk, json!({"vector": vector_of("router"), "limit": 1})).await;
+    assert_eq!(best().await, [4]);
+    app.mongo.client.database("desk").run_command(doc! { "profile": 2 }).await.unwrap();
+    assert_eq!(best().await, [4]);
+    let scans = json!({"command.find": "tickets", "command.projection.vec": 1});
+    assert_eq!(app.mongo.find("desk.system.profile", scans).await, [] as [Value; 0]);
+}

@@ -65,3 +65,42 @@ async fn a_refused_text_holds_up_no_other_and_a_mistake_is_named() {
         assert!(app.run(&["embed", name]).await.stderr.contains(cause), "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_text_that_always_crashes_the_embedder_is_passed_over_but_a_broken_embedder_stops_the_run() {
+    let embedder = StandIn::start().await;
+    let app = desk(with_vectors()).config(&embedder.settings(", timeout_ms: 1500")).start().await;
+    app.mongo.insert(NAMESPACE, json!([{"_id": 100, "body": "crash"}, {"_id": 101, "body": "wifi"}])).await;
+    let run = app.run(&["embed", "desk/tickets", "--json"]).await;
+    assert_eq!(run.stdout.trim(), r#"{"vec":{"embedded":1,"refused":1}}"#, "{}", run.stderr);
+    embedder.fail_always(Fault::Status(500));
+    let run = app.run(&["embed", "desk/tickets"]).await;
+    assert!(run.stderr.contains("stopped") && run.stderr.contains("answered 500"), "{}", run.stderr);
+}
+
+#[tokio::test]
+async fn text_in_arrays_within_arrays_is_embedded() {
+    let embedder = StandIn::start().await;
+    let metadata = json!({"vectorSearch": [{"textField": "replies.lines", "embeddingField": "vec"}]});
+    let app = desk(metadata).config(&embedder.settings("")).start().await;
+    let rows = json!([
+        {"_id": 100, "replies": [{"lines": ["wifi", "router"]}, {"lines": "login"}]},
+        {"_id": 101, "replies": [{"lines": "\u{a0}"}]},
+    ]);
+    app.mongo.insert(NAMESPACE, rows).await;
+    let run = app.run(&["embed", "desk/tickets"]).await;
+    assert!(run.status.success(), "{}", run.stderr);
+    assert_eq!(stored(&app, 100).await.get("vec"), Some(&vector_of("wifi router login").into()));
+}
+
+#[tokio::test]
+async fn it_goes_on_when_nobody_reads_its_progress() {
+    let embedder = StandIn::start().await;
+    let app = embedding_desk(&embedder).start().await;
+    app.mongo.insert(NAMESPACE, json!([{"_id": 100, "body": "wifi"}])).await;
+    let (reader, closed) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut running = app.command(&["embed", "desk/tickets"]).stderr(closed).spawn().unwrap();
+    assert!(tokio::task::spawn_blocking(move || running.wait()).await.unwrap().unwrap().success());
+    expect_fresh_vector(&app, 100).await;
+}

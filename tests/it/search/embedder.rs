@@ -101,6 +101,7 @@ async fn answer(
         Some(Fault::Body(code, body)) => (status(code), Json(body)).into_response(),
         Some(Fault::Hang) => std::future::pending().await,
         _ if texts.iter().any(|text| text.contains("poison")) => StatusCode::BAD_REQUEST.into_response(),
+        _ if texts.contains(&"crash") => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         None | Some(Fault::Pass) => {
             let entries = texts.iter().enumerate().rev();
             let entries = entries.map(|(index, text)| json!({"index": index, "embedding": vector_of(text)}));

@@ -24,6 +24,7 @@ async fn what_may_pass_is_tried_again_and_nothing_else() {
         (Fault::Status(400), "answered 400"),
         (Fault::Status(307), "answered 307"),
         (Fault::RetryAfter("3600"), "answered 429"),
+        (Fault::RetryAfter("Fri, 01 Jan 2100 00:00:00 GMT"), "answered 429"),
         (Fault::Body(429, json!({"error": {"code": "insufficient_quota"}})), "quota"),
         (Fault::Body(200, json!({"data": [entry(1)]})), "one vector for each text"),
         (Fault::Body(200, json!({"data": [entry(0), entry(0)]})), "one vector for each text"),

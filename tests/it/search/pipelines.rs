@@ -93,7 +93,7 @@ async fn the_text_index_answers_a_plain_search_stage() {
 }
 
 #[tokio::test]
-async fn the_score_reaches_facets_and_stays_out_of_whole_rows() {
+async fn the_score_reaches_facets_and_joins_and_stays_out_of_whole_rows() {
     let app = desk(with_vectors()).start().await;
     let admin = app.admin().agent().await;
     let search = json!({"$vectorSearch": {"index": "any", "path": "vec", "queryVector": vector_of("password login"), "exact": true, "limit": 1}});
@@ -104,5 +104,25 @@ async fn the_score_reaches_facets_and_stays_out_of_whole_rows() {
     assert!(faceted["body"][0]["a"][0]["s"].as_f64().unwrap() > 0.99, "{faceted}");
     let wrapped = run(&admin, json!([search, {"$replaceWith": {"row": "$$ROOT", "s": score}}])).await;
     assert_eq!(wrapped["body"][0]["row"]["_id"], 6);
-    assert!(!format!("{faceted}{wrapped}").contains("docentScore"), "{faceted}{wrapped}");
+    let copying = json!([{"$limit": 1}, {"$project": {"s": "$$s", "row": "$$row"}}]);
+    let join =
+        json!({"from": "tickets", "let": {"s": score, "row": "$$ROOT"}, "pipeline": copying, "as": "other"});
+    let joined = run(&admin, json!([search, {"$lookup": join}])).await;
+    assert!(joined["body"][0]["other"][0]["s"].as_f64().unwrap() > 0.99, "{joined}");
+    let all = format!("{faceted}{wrapped}{joined}");
+    assert!(!all.contains("docentScore"), "{all}");
+}
+
+#[tokio::test]
+async fn a_view_is_scored_exactly_for_a_caller_who_sees_all_of_it() {
+    let app = desk(with_vectors()).start().await;
+    let view =
+        doc! { "create": "southern", "viewOn": "tickets", "pipeline": [{ "$match": { "site": "south" } }] };
+    app.mongo.client.database("desk").run_command(view).await.unwrap();
+    app.mongo.set_metadata("desk.southern", with_vectors()).await;
+    let node = app.another_node("{}").await;
+    let search = json!({"$vectorSearch": {"index": "any", "path": "vec", "queryVector": vector_of("login"), "numCandidates": 9, "limit": 1}});
+    let best =
+        node.admin().agent().await.read("/desk/southern", "aggregate", json!({"pipeline": [search]})).await;
+    assert_eq!(ids(&best.unwrap()), [6]);
 }

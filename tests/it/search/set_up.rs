@@ -1,5 +1,6 @@
 //! `suggest` and `--expose` notice what can be searched.
 
+use bson::binary::Vector;
 use mongodb::IndexModel;
 use serde_json::json;
 
@@ -43,4 +44,28 @@ async fn text_indexes_and_vector_fields_are_noticed() {
         assert!(file.contains(part), "{file}");
     }
     assert!(app.run(&["check", path]).await.status.success());
+}
+
+#[tokio::test]
+async fn a_drafted_schema_lets_docent_fill_the_vector() {
+    let app = TestApp::start().await;
+    let row = |id: i64| {
+        let vector = Vector::Float32(direction(id).into_iter().map(|number| number as f32).collect());
+        doc! { "_id": id, "body": "text", "embedding": vector }
+    };
+    app.mongo.collection(NAMESPACE).insert_many((0..12).map(row)).await.unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap();
+    for command in [&["suggest", "desk/tickets", "--out", path][..], &["apply", path]] {
+        let run = app.run(command).await;
+        assert!(run.status.success(), "{}", run.stderr);
+    }
+    app.another_node("{}")
+        .await
+        .script(
+            "POST /desk/tickets {_id: 20, embedding: [1, 2]}               => 400 && says body
+             POST /desk/tickets {_id: 21, body: 'text'}                    => 201
+             POST /desk/tickets {_id: 22, body: 'text', embedding: [1, 2]} => 201",
+        )
+        .await;
 }

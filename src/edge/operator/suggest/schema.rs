@@ -13,16 +13,20 @@ const MIN_DOCUMENTS_FOR_REQUIRED: usize = 10;
 
 /// The schema of `sample`, with the descriptions that `describe` gives by path.
 pub(super) fn draft(sample: &Sample, describe: &dyn Fn(&str) -> Option<String>) -> Document {
-    let mut schema = doc! { "type": "object" };
+    // Once Docent fills a vector, a row may lack it for a while, and it is stored as an array.
+    let (mut schema, vectors) = (doc! { "type": "object" }, sample.vector_fields());
     if sample.complete && sample.documents.len() >= MIN_DOCUMENTS_FOR_REQUIRED {
-        let always_there =
-            |name: &&str| *name != "_id" && sample.documents.iter().all(|found| found.contains_key(name));
+        let always_there = |name: &&str| {
+            *name != "_id"
+                && !vectors.iter().any(|vector| path::root(vector) == *name)
+                && sample.documents.iter().all(|found| found.contains_key(name))
+        };
         let required: Vec<&str> = children(sample, "").map(|(name, _)| name).filter(always_there).collect();
         if !required.is_empty() {
             schema.insert("required", required);
         }
     }
-    schema.extend(members(sample, "", describe));
+    schema.extend(members(sample, "", &vectors, describe));
     schema
 }
 
@@ -34,18 +38,27 @@ fn children<'a>(sample: &'a Sample, parent: &str) -> impl Iterator<Item = (&'a s
 }
 
 /// The keywords that describe the fields of the objects at `parent`.
-fn members(sample: &Sample, parent: &str, describe: &dyn Fn(&str) -> Option<String>) -> Document {
+fn members(
+    sample: &Sample,
+    parent: &str,
+    vectors: &[String],
+    describe: &dyn Fn(&str) -> Option<String>,
+) -> Document {
     let mut properties = Document::new();
     for (name, field) in children(sample, parent) {
         let at = path::join(parent, name);
         let of_types = |types: &BTreeSet<FieldType>| {
             let mut schema = type_keyword(types);
             if types.contains(&FieldType::Object) {
-                schema.extend(members(sample, &at, describe));
+                schema.extend(members(sample, &at, vectors, describe));
             }
             schema
         };
-        let mut schema = of_types(&field.types);
+        let mut types = field.types.clone();
+        if vectors.contains(&at) {
+            types.insert(FieldType::Array);
+        }
+        let mut schema = of_types(&types);
         if !field.items.is_empty() {
             schema.insert("items", of_types(&field.items));
         }
