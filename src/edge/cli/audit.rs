@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use anstream::eprintln;
 use anyhow::Result;
 use bson::oid::ObjectId;
 use clap::Args;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anstream::eprintln;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 
+use anstream::eprintln;
 use anyhow::{Context, Result};
 use clap::Args;
 use tokio::net::TcpListener;

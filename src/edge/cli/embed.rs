@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use anstream::{eprint, eprintln};
 use anyhow::{Context, Result, bail, ensure};
 use bson::Document;
 use clap::Args;

@@ -1,5 +1,6 @@
 //! `docent key`.
 
+use anstream::{eprintln, println};
 use anyhow::ensure;
 use bson::DateTime;
 use clap::Subcommand;

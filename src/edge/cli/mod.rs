@@ -17,6 +17,7 @@ mod users;
 
 use std::process::ExitCode;
 
+use anstream::eprintln;
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::{Context, ensure};
 use clap::Args;
 

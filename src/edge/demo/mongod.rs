@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use anstream::eprintln;
 use anyhow::{Context, Result, bail, ensure};
 use bson::doc;
 use mongodb::Client;

@@ -1,5 +1,6 @@
 //! Gives a cluster that has no user its first, so that somebody can sign in.
 
+use anstream::println;
 use anyhow::Context;
 use bson::oid::ObjectId;
 use bson::{Document, doc};

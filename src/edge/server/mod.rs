@@ -17,6 +17,7 @@ mod upload;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anstream::println;
 use tokio::net::TcpListener;
 
 use crate::access::auth::Principal;
