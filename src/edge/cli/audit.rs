@@ -69,9 +69,9 @@ impl Audit {
             &self.outcome,
         ]
         .map(|given| given.as_deref().unwrap_or_default());
-        let filter =
-            AuditSearch { since, until, user, via, resource, action, document, outcome }.read(&settings)?;
         let node = Node::start(Docent::new(settings), Purpose::Inspect).await?;
+        let filter = AuditSearch { since, until, user, via, resource, action, document, outcome }
+            .read(&*node.api.store.snapshot()?, &node.settings)?;
 
         let position = self.before.map_or(AuditPosition::Newest, AuditPosition::OlderThan);
         let (limit, ids) =

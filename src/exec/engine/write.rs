@@ -379,6 +379,10 @@ impl CheckedWrite<'_> {
             self.after_text_changes(session, journal, before, &written).await?;
             self.note_written(session, journal, &written).await?;
             self.note_changed(session, &rows, &mut written).await?;
+            // MongoDB does not say on which row it failed, so the audit record names all that matched.
+            if let Written::Filtered { ids, failure: Some(_), .. } = &mut written {
+                *ids = rows.ids;
+            }
             return Ok(WriteOutcome::Stored(written));
         }
         let matched = engine.matching(job, session, journal, &self.write.ns, filter.clone()).await?;

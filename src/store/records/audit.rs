@@ -172,7 +172,9 @@ impl AuditRecord {
             self.matched = Some(counts.matched);
         }
         let Some(failure) = written.failures().first() else { return };
-        if count > 0 || counts.inserted + counts.modified + counts.deleted > 0 {
+        // Past the rows that were read first, some may have changed unseen.
+        let may_have_changed = count > 0 || written.ids().len() >= Self::MAX_IDS;
+        if may_have_changed || counts.inserted + counts.modified + counts.deleted > 0 {
             self.error = Some("partly_failed".into());
             return;
         }
@@ -181,6 +183,7 @@ impl AuditRecord {
             FailureCause::BadValue(_) | FailureCause::Other { .. } => ErrorCode::InvalidArgument,
         };
         (self.outcome, self.error) = (AuditOutcome::Failed, Some(code.as_str().to_owned()));
+        self.add_documents(written.ids().iter(), written.ids().len());
     }
 
     pub fn fail(&mut self, error: &Error) {

@@ -11,6 +11,8 @@ use crate::base::error::{Error, Result};
 use crate::base::ids::lookalikes;
 use crate::base::urls::{decode, encode};
 use crate::config::settings::Settings;
+use crate::model::snapshot::Snapshot;
+use crate::request::route::Route;
 
 /// The fields that say which key or client a call came through.
 pub(super) const CHANNEL_FIELDS: [&str; 4] = ["key", "key_label", "client", "client_name"];
@@ -40,7 +42,7 @@ pub(crate) struct AuditFilter {
 }
 
 impl AuditSearch<'_> {
-    pub fn read(&self, settings: &Settings) -> Result<AuditFilter> {
+    pub fn read(&self, snapshot: &Snapshot, settings: &Settings) -> Result<AuditFilter> {
         let mut fields = Document::new();
         if let Some(user) = given(self.user) {
             fields.insert("user", user);
@@ -73,7 +75,7 @@ impl AuditSearch<'_> {
             alternatives = with_any_of(&alternatives, &CHANNEL_FIELDS, &via.into());
         }
         if let Some(resource) = given(self.resource) {
-            let paths = doc! { "$in": paths_meant_by(resource, settings) };
+            let paths = doc! { "$in": paths_meant_by(resource, snapshot, settings) };
             alternatives = with_any_of(&alternatives, &["path", "collections"], &paths.into());
         }
         Ok(AuditFilter { since, until, alternatives })
@@ -134,7 +136,7 @@ fn instant(name: &str, text: &str) -> Result<DateTime> {
 }
 
 /// A URI, a path with or without its escapes, or `database.collection`.
-fn paths_meant_by(text: &str, settings: &Settings) -> Vec<String> {
+fn paths_meant_by(text: &str, snapshot: &Snapshot, settings: &Settings) -> Vec<String> {
     let path = path_of(text, settings).trim_matches('/');
     let escaped = |path: &str| -> String {
         let plain = path.split('/').map(|segment| decode(segment).unwrap_or_else(|_| segment.to_owned()));
@@ -143,6 +145,15 @@ fn paths_meant_by(text: &str, settings: &Settings) -> Vec<String> {
     let mut paths = vec![escaped(path), format!("/{path}")];
     if !path.contains('/') {
         paths.push(escaped(&path.replacen('.', "/", 1)));
+    }
+    // Letters beyond ASCII are stored escaped, where MongoDB cannot see their case.
+    let folded = |path: &String| decode(path).ok().map(|plain| plain.to_lowercase());
+    let meant = Vec::from_iter(paths.iter().filter_map(folded).filter(|path| !path.is_ascii()));
+    if !meant.is_empty() {
+        let routes =
+            snapshot.collections().filter_map(|found| Route::to_collection(&found.ns, &settings.mounts));
+        let stored = routes.map(|route| route.path());
+        paths.extend(stored.filter(|path| folded(path).is_some_and(|path| meant.contains(&path))));
     }
     paths.dedup();
     paths

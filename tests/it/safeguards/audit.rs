@@ -56,8 +56,30 @@ async fn a_bulk_write_that_stored_nothing_has_failed() {
     let admin = key_of(&app, "admin", &[]).await;
     admin.post(ORDERS, json!([{"_id": "a"}, {"_id": "b"}])).await.expect(207);
     admin.patch("/shop/orders/*?filter={site:'north'}", json!({"$inc": {"site": 1}})).await.expect(207);
-    let expected = yaml("[[create, [a, b], failed, conflict], [update_many, [], failed, invalid_argument]]");
+    let expected =
+        yaml("[[create, [a, b], failed, conflict], [update_many, [a, b], failed, invalid_argument]]");
     assert_eq!(records(&app).await, expected);
+
+    // Only the last of these rows changes, and more come before it than a record looks at.
+    let unchanged = (0..10_000).map(|id| json!({"_id": id, "tags": ["x"]}));
+    let last = [json!({"_id": 10_000, "tags": []}), json!({"_id": 10_001, "tags": "x"})];
+    app.mongo.insert("shop.tagged", unchanged.chain(last).collect()).await;
+    admin
+        .patch("/shop/tagged/*?filter={_id:{$gte:0}}", json!({"$addToSet": {"tags": "x"}}))
+        .await
+        .expect(207);
+    assert_eq!(app.mongo.find("shop.tagged", json!({"tags": []})).await.len(), 0);
+    assert_eq!(records(&app).await[2], yaml("[update_many, [], committed, partly_failed]"));
+}
+
+#[tokio::test]
+async fn a_collection_is_found_in_any_case_of_any_alphabet() {
+    let app = shop("", "").collection("shop.Übrige", json!({})).start().await;
+    key_of(&app, "admin", &[]).await.post("/shop/Übrige", json!({"_id": "spare"})).await.expect(201);
+    for resource in ["/shop/Übrige", "/shop/übrige", "SHOP.üBRIGE"] {
+        let found = app.run(&["audit", "--resource", resource]).await.stdout;
+        assert!(found.contains("spare"), "{resource}: {found}");
+    }
 }
 
 #[tokio::test]

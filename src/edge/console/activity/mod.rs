@@ -94,7 +94,7 @@ async fn find(visit: &Visit) -> Result<Found> {
         ["since", "until", "user", "via", "resource", "action", "document", "outcome"]
             .map(|name| fields.text(name));
     let filter = AuditSearch { since, until, user, via, resource, action, document, outcome }
-        .read(&visit.node.settings)?;
+        .read(&*visit.node.api.store.snapshot()?, &visit.node.settings)?;
     let position = match (record_id(fields, "before")?, record_id(fields, "after")?) {
         (Some(id), _) => AuditPosition::OlderThan(id),
         (None, Some(id)) => AuditPosition::NewerThan(id),
