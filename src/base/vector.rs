@@ -5,7 +5,7 @@ use bson::spec::BinarySubtype;
 use bson::{Bson, RawBsonRef, RawDocument};
 use pulp::{Arch, Simd, WithSimd};
 
-use super::document::{as_number, path};
+use super::document::{as_nearest_number, path};
 
 /// Fewer numbers are more likely a position or a series of readings.
 const FEWEST_GUESSED_DIMENSIONS: usize = 64;
@@ -146,10 +146,7 @@ impl Embedding {
 }
 
 fn number_in(item: &Bson) -> Option<f32> {
-    match item {
-        Bson::Decimal128(number) => number.to_string().parse().ok(),
-        other => as_number(other).map(|number| number as f32),
-    }
+    as_nearest_number(item).map(|number| number as f32)
 }
 
 const PRODUCTS: bool = true;

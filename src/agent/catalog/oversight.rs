@@ -44,7 +44,7 @@ impl Oversight for ApiOversight {
         // An undo's `id` is no document's.
         if action != UndoWrite::NAME {
             let ids = Vec::from_iter(ids.iter().filter_map(|id| from_value(id, ID_DEPTH).ok()));
-            record.add_documents(ids.iter(), ids.len());
+            record.add_all(&ids);
         }
         self.0.audit_ending(record, failure).await;
     }

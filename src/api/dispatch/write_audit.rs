@@ -50,8 +50,7 @@ impl Api {
             _ => self.engine.new_record(job.principal, audited, AuditOutcome::Committed),
         };
         if record.outcome == AuditOutcome::Failed {
-            let named = self.named_documents(call);
-            record.add_documents(named.iter(), named.len());
+            record.add_all(&self.named_documents(call));
         }
         Some(Box::new(record))
     }
@@ -71,8 +70,7 @@ impl Api {
             return error;
         }
         let mut record = self.engine.new_record(&call.principal, audited, AuditOutcome::Failed);
-        let named = self.named_documents(call);
-        record.add_documents(named.iter(), named.len());
+        record.add_all(&self.named_documents(call));
         self.audit_ending(record, Some(&error)).await;
         error.audited()
     }

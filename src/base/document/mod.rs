@@ -93,6 +93,14 @@ pub(crate) fn as_number(value: &Bson) -> Option<f64> {
     }
 }
 
+/// [`as_number`], or the double that is nearest to a decimal.
+pub(crate) fn as_nearest_number(value: &Bson) -> Option<f64> {
+    match value {
+        Bson::Decimal128(decimal) => decimal.to_string().parse().ok(),
+        other => as_number(other),
+    }
+}
+
 /// Whether two values are equal, numbers of different types too.
 pub(crate) fn is_same_value(one: &Bson, other: &Bson) -> bool {
     match (one, other) {

@@ -82,9 +82,10 @@ pub(crate) fn catalog_of(node: &Node, gate: Gate<'_>) -> Vec<(Arc<McpResource>, 
         .collect()
 }
 
-/// A whole role's catalog keeps such a pipeline, so that `check` can look at it.
+/// Whether `route` is a pipeline that nobody can call. A user's catalog leaves those out, but a whole role's does not.
 fn fails_for_everyone(gate: Gate<'_>, route: &Route) -> bool {
     gate.principal.is_any_holder()
+        && matches!(route.target, Target::Collection(_, Place::Aggregation(_) | Place::Stream(_)))
         && matches!(Verdict::of(gate.snapshot, gate.settings, &route.target), Verdict::Uncallable(_))
 }
 

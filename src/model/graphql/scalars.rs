@@ -4,6 +4,7 @@ use async_graphql::Value;
 use bson::oid::ObjectId;
 use bson::{Bson, DateTime, Regex, Timestamp};
 
+use crate::base::document::as_nearest_number;
 use crate::base::document::as_number;
 use crate::base::ejson::{self, JsonMode};
 
@@ -124,9 +125,7 @@ impl Scalar {
             (Self::Float, Bson::Double(number)) => {
                 async_graphql::Number::from_f64(*number).map(Value::Number)
             }
-            (Self::Float, Bson::Decimal128(number)) => {
-                self.output(&number.to_string().parse::<f64>().ok()?.into(), mode)
-            }
+            (Self::Float, Bson::Decimal128(_)) => self.output(&as_nearest_number(value)?.into(), mode),
             (Self::Float, _) => whole(value).map(Value::from),
             (Self::String | Self::Id, Bson::String(text) | Bson::Symbol(text)) => Some(text.as_str().into()),
             (Self::String | Self::Id, Bson::ObjectId(id)) => Some(id.to_hex().into()),

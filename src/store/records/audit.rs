@@ -157,6 +157,11 @@ impl AuditRecord {
         self.documents = if total > self.ids.len() { Some(total as i64) } else { None };
     }
 
+    /// [`AuditRecord::add_documents`], where every document's id is known.
+    pub fn add_all(&mut self, ids: &[Bson]) {
+        self.add_documents(ids.iter(), ids.len());
+    }
+
     /// Notes the documents that a write changed, and whether some or all of it failed.
     pub fn add_written(&mut self, written: &Written) {
         let (counts, listed) = (written.counts(), written.changed().count());
@@ -183,7 +188,7 @@ impl AuditRecord {
             FailureCause::BadValue(_) | FailureCause::Other { .. } => ErrorCode::InvalidArgument,
         };
         (self.outcome, self.error) = (AuditOutcome::Failed, Some(code.as_str().to_owned()));
-        self.add_documents(written.ids().iter(), written.ids().len());
+        self.add_all(written.ids());
     }
 
     pub fn fail(&mut self, error: &Error) {

@@ -2,7 +2,7 @@
 
 use bson::{Bson, Document, doc};
 
-use crate::base::document::as_number;
+use crate::base::document::as_nearest_number;
 use crate::base::ejson::{JsonMode, to_json};
 use crate::base::likeness::plain_text;
 use crate::model::pipeline::{VALUE, value_stages};
@@ -94,8 +94,7 @@ pub(super) fn is_comparable(one: &Bson, other: &Bson) -> bool {
 fn order(one: &Bson, other: &Bson) -> std::cmp::Ordering {
     let number = |value: &Bson| match value {
         Bson::DateTime(date) => Some(date.timestamp_millis() as f64),
-        Bson::Decimal128(decimal) => decimal.to_string().parse().ok(),
-        _ => as_number(value),
+        _ => as_nearest_number(value),
     };
     match (number(one), number(other)) {
         (Some(one), Some(other)) => one.total_cmp(&other),

@@ -116,10 +116,11 @@ pub(crate) async fn suggest(
             .map(|link| format!("Refers to {} in {}.", link.target_field, link.target))
     };
     let mut warnings = warnings(&sample, &sensitive, &links);
-    warnings.extend(search::add_vectors(&mut metadata, &sample));
+    let vectors = sample.vector_fields();
+    warnings.extend(search::add_vectors(&mut metadata, &vectors));
     let needs_schema = !sample.documents.is_empty() && !metadata.contains_key("jsonSchema");
     Ok(Suggestion {
-        schema: needs_schema.then(|| schema::draft(&sample, &describe_link)),
+        schema: needs_schema.then(|| schema::draft(&sample, &vectors, &describe_link)),
         warnings,
         secrets: outermost(sensitive.iter().filter(|(_, kind)| *kind == Sensitivity::Secret)),
         relations,

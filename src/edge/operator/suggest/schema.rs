@@ -11,10 +11,14 @@ use crate::store::drafts::Sample;
 /// Fewer documents than this say little about what is always there.
 const MIN_DOCUMENTS_FOR_REQUIRED: usize = 10;
 
-/// The schema of `sample`, with the descriptions that `describe` gives by path.
-pub(super) fn draft(sample: &Sample, describe: &dyn Fn(&str) -> Option<String>) -> Document {
-    // Once Docent fills a vector, a row may lack it for a while, and it is stored as an array.
-    let (mut schema, vectors) = (doc! { "type": "object" }, sample.vector_fields());
+/// The schema of `sample`, with the descriptions that `describe` gives by path. Once Docent fills one of `vectors`,
+/// a row may lack it for a while, and it is stored as an array.
+pub(super) fn draft(
+    sample: &Sample,
+    vectors: &[String],
+    describe: &dyn Fn(&str) -> Option<String>,
+) -> Document {
+    let mut schema = doc! { "type": "object" };
     if sample.complete && sample.documents.len() >= MIN_DOCUMENTS_FOR_REQUIRED {
         let always_there = |name: &&str| {
             *name != "_id"
@@ -26,7 +30,7 @@ pub(super) fn draft(sample: &Sample, describe: &dyn Fn(&str) -> Option<String>) 
             schema.insert("required", required);
         }
     }
-    schema.extend(members(sample, "", &vectors, describe));
+    schema.extend(members(sample, "", vectors, describe));
     schema
 }
 

@@ -6,7 +6,6 @@ use mongodb::Client;
 
 use crate::base::namespace::Namespace;
 use crate::model::search::TextIndex;
-use crate::store::drafts::Sample;
 
 /// Whether `ns` has a text index. A view has none, and a login may be unable to tell.
 pub(super) async fn has_words(client: &Client, ns: &Namespace) -> bool {
@@ -23,9 +22,8 @@ pub(super) fn example() -> Document {
     doc! { "description": "The best matches for some words", "action": "search", "args": { "text": "words to look for" } }
 }
 
-/// Names the sample's vectors in `metadata`, unless that names some already. Returns what the operator must add.
-pub(super) fn add_vectors(metadata: &mut Document, sample: &Sample) -> Option<String> {
-    let fields = sample.vector_fields();
+/// Names the `fields` as vectors in `metadata`, unless that names some already. Returns what the operator must add.
+pub(super) fn add_vectors(metadata: &mut Document, fields: &[String]) -> Option<String> {
     if fields.is_empty() || metadata.contains_key("vectorSearch") {
         return None;
     }
